@@ -1,0 +1,49 @@
+"""Plain array arithmetic that the engine and the ops share."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from glassgrad.kernels import pointwise, tuned
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Shape: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = tuple[int, ...]
+
+LONGEST_PLAIN_SUM = 128
+
+add = pointwise(operator.add)
+
+
+def identity(x: Any) -> Any:
+    return x
+
+
+@tuned("layout.copy")
+def copy(x: Array) -> Array:
+    return x.copy("K")
+
+
+@tuned("sums.sum_of")
+def sum_of(formula: Callable[..., Any], axes: Axes, *operands: Any) -> Array:
+    """Sum `formula(*operands)` over `axes`, which stay in the result with size 1."""
+    terms: Array = formula(*operands)
+    total: Array
+    if terms.size <= LONGEST_PLAIN_SUM or terms.dtype.kind != "f" or terms.itemsize >= 8:
+        total = np.add.reduce(terms, axes, keepdims=True)
+        return total
+    # NumPy adds pairwise only along contiguous memory. Elsewhere it keeps a running total,
+    # which in float32 is 1% off after a million terms.
+    count = math.prod(terms.shape[axis] for axis in axes)
+    pairwise = terms.flags.c_contiguous and min(axes, default=0) == terms.ndim - len(axes)
+    precise = terms.dtype if count <= LONGEST_PLAIN_SUM or pairwise else np.float64
+    total = np.add.reduce(terms, axes, precise, keepdims=True)
+    return total.astype(terms.dtype, copy=False)
+
+
+@tuned("sums.all_finite")
+def all_finite(x: Array) -> bool:
+    return bool(np.count_nonzero(np.isfinite(x)) == x.size)

@@ -1,0 +1,152 @@
+"""An op: a function on arrays, with a rule that gives the gradient of each argument."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import weakref
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any, TypeVar
+
+from glassgrad.engine.graph import TINY, Constant, Node, Value, Variable
+from glassgrad.engine.mode import state
+
+T = TypeVar("T")
+Edges = Sequence[tuple[int, Node]]
+
+
+class Kind(enum.Enum):
+    """How a gradient passes through an op. Only `engine.masks` asks."""
+
+    MASKS = "some elements get none: where, indexing, ReLU"
+    MOVES = "it is only moved, added up or scaled by a constant: reshape, sum, add"
+    SCALES = "each element is multiplied by a slope, which may be NaN or infinite: sqrt, mul"
+    MIXES = "anything else"
+
+
+class Rule:
+    """`function(g, ...)` turns the gradient of an op's result into that of an argument.
+
+    Its other parameters say what it reads: an argument of the op by name, the result as `out`,
+    or `shape`, the shape of the argument that the rule is for.
+    """
+
+    def __init__(self, function: Callable[..., Value], arguments: Sequence[str]) -> None:
+        slots = [*arguments, "out", "shape", "g"]
+        self.function = function
+        self.reads = [slots.index(name) for name in inspect.signature(function).parameters]
+        self.pick = itemgetter(*self.reads) if self.reads[1:] else itemgetter(slice(-1, None))
+
+
+class Op:
+    """Called on arrays, an op just computes. Called on a variable, it also records a node.
+
+    The keywords name the arguments in order. Each gives that argument's rule, or None:
+
+    >>> import operator
+    >>> mul = Op("mul", operator.mul, x=lambda g, y: g * y, y=lambda g, x: g * x)
+    >>> mul(2, 3)
+    6
+    """
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Any],
+        kind: Kind = Kind.MIXES,
+        /,
+        **rules: Callable[..., Value] | None,
+    ) -> None:
+        self.name = name
+        self.forward = forward
+        self.kind = kind
+        self.arguments = tuple(rules)
+        self.rules: list[Any] = [rule and Rule(rule, self.arguments) for rule in rules.values()]
+        self.constant = {position for position, rule in enumerate(self.rules) if rule is None}
+
+    def __call__(self, first: T, /, *rest: Any) -> T:
+        args = (first, *rest)
+        values: list[Any] = [*args]
+        parents = []
+        source = None
+        for position, arg in enumerate(args):
+            if isinstance(arg, Variable):
+                source = arg
+                values[position] = arg._data
+                if arg._node is not None and position not in self.constant:
+                    parents.append((position, arg._node))
+
+        out = self.forward(*values)
+        if source is None:
+            return out  # type: ignore[no-any-return]
+
+        result = source._wrap(out)
+        node = None
+        if parents and state.recording:
+            saved = self.save([*values, out], parents)
+            node = result._node = Node(self, parents, saved, out, weakref.ref(result))
+            if len(parents) < len(args):
+                node.constants = _constants(args)
+        for watcher in state.watchers:
+            watcher.forward(self, values, out, node)
+        return result  # type: ignore[no-any-return]
+
+    def save(self, values: list[Any], parents: Edges) -> Any:
+        """Of the arguments and the result, keep only what the parents' rules will read."""
+        count = len(values)
+        saved = [None] * count
+        for position, _ in parents:
+            for slot in self.rules[position].reads:
+                if slot < count:
+                    saved[slot] = values[slot]
+        return saved
+
+    def revive(self, node: Node, wrap: Callable[..., Variable]) -> Any:
+        """The saved arrays as variables in the graph, so that the rules' own work is recorded."""
+        saved = list(node.saved)
+        for slot, origin in [*node.parents, (-1, node)]:
+            if saved[slot] is not None:
+                saved[slot] = wrap(saved[slot], origin)
+        return saved
+
+    def pull(self, g: Value, saved: Any, parents: Edges) -> list[Value]:
+        """The gradient for each of `parents`, given the gradient `g` of the result."""
+        grads = []
+        for position, parent in parents:
+            rule = self.rules[position]
+            grads.append(rule.function(*rule.pick((*saved, parent.shape, g))))
+        return grads
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+
+class JointOp(Op):
+    """An op whose gradients share their work. `rule(g, *arguments)` returns one per argument."""
+
+    def __init__(
+        self, name: str, forward: Callable[..., Any], rule: Callable[..., Sequence[Value]]
+    ) -> None:
+        super().__init__(name, forward)
+        self.rule = rule
+
+    def save(self, values: list[Any], parents: Edges) -> Any:
+        return [*values[:-1], None]
+
+    def pull(self, g: Value, saved: Any, parents: Edges) -> list[Value]:
+        grads = self.rule(g, *saved[:-1])
+        return [grads[position] for position, _ in parents]
+
+
+def _constants(args: Sequence[Any]) -> dict[int, Constant | float]:
+    constants: dict[int, Constant | float] = {}
+    for position, arg in enumerate(args):
+        if type(arg) is float or type(arg) is int:
+            constants[position] = arg
+        elif isinstance(arg, Variable) and arg._node is None:
+            data = arg._data
+            constants[position] = Constant(
+                arg._name, data.shape, data if data.size <= TINY else None
+            )
+    return constants
