@@ -1,0 +1,39 @@
+"""Gradients that are returned, not added to `.grad`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from glassgrad.tensors import Tensor, gradients
+from glassgrad.tensors.convert import wrap
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [tensors] if hasattr(tensors, "shape") else list(tensors)
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor],
+    grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool = False,
+) -> tuple[Any, ...]:
+    """The gradient of the outputs' sum, weighted by `grad_outputs`, for each input."""
+    roots, targets = _listed(outputs), _listed(inputs)
+    seeds = [None] * len(roots) if grad_outputs is None else _listed(grad_outputs)
+    for target in targets:
+        if not target.requires_grad:
+            raise RuntimeError(f"{target._label} does not require a gradient.")
+    found = gradients.run(roots, seeds, retain_graph, create_graph, set(targets))
+    for target in () if allow_unused else targets:
+        if target not in found:
+            raise RuntimeError(
+                f"{target._label} was not used to compute the outputs. "
+                "Pass allow_unused=True to get None for it."
+            )
+    return tuple(
+        None if g is None else g.clone() if isinstance(g, Tensor) else wrap(g)
+        for g in map(found.get, targets)
+    )

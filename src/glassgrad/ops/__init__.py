@@ -1,0 +1,1 @@
+"""The primitives, each beside its derivative. They work on arrays and on tensors alike."""

@@ -1,0 +1,108 @@
+"""Activation functions and dropout. Each is a primitive so that its slope is exact everywhere."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from glassgrad.engine import Kind, Op, Value
+from glassgrad.ops.elementwise import elementwise, keep, quiet
+
+relu = elementwise(
+    "relu", lambda x: np.maximum(x, 0), Kind.MASKS, x=lambda g, out: keep(g, ~(out <= 0))
+)
+
+
+def _leak(value: Value, x: Value, slope: Value) -> Value:
+    """`value` where x is positive, and `slope * value` elsewhere."""
+    positive = x > 0
+    return keep(value, positive) + keep(value, ~positive) * slope
+
+
+def _leaky(name: str) -> Op:
+    return elementwise(
+        name,
+        lambda x, slope: np.maximum(x, 0) + np.minimum(x, 0) * slope,
+        x=lambda g, x, slope: _leak(g, x, slope),
+        slope=lambda g, x: g * keep(x, ~(x > 0)),
+    )
+
+
+leaky_relu, prelu = _leaky("leaky_relu"), _leaky("prelu")
+
+elu = elementwise(
+    "elu",
+    lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0)),
+    x=lambda g, x, alpha: _leak(g, x, alpha * np.exp(keep(x, ~(x > 0)))),
+    alpha=None,
+)
+
+sigmoid = elementwise(
+    "sigmoid", quiet(lambda x: 1 / (1 + np.exp(-x))), x=lambda g, out: g * out * (1 - out)
+)
+softplus = elementwise(
+    "softplus",
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    x=lambda g, x: g * sigmoid(x),
+)
+
+
+def _silu_rule(g: Value, x: Value) -> Value:
+    gate = sigmoid(x)
+    return g * gate * (1 + x * (1 - gate))
+
+
+silu = elementwise("silu", lambda x: x * sigmoid(x), x=_silu_rule)
+
+_FARTHEST = 26.0  # erfc underflows in float64 soon after this
+
+
+@functools.cache
+def _erfc_polynomial(degree: int) -> list[float]:
+    """NumPy has no erfc. With t = 2 / (2 + z), erfc(z) exp(z²) / t is smooth in t: fit that."""
+
+    def smooth(u: float) -> float:
+        t = (u + 1) / 2
+        z = 2 / t - 2
+        if z < _FARTHEST:
+            return math.erfc(z) * math.exp(z * z) / t
+        terms = np.cumprod([1, *((1 - 2 * k) / (2 * z * z) for k in range(1, 8))])
+        return float(terms.sum()) / (z * math.sqrt(math.pi) * t)
+
+    fit = np.polynomial.chebyshev.chebinterpolate(np.vectorize(smooth), degree)
+    return [float(c) for c in np.polynomial.chebyshev.cheb2poly(fit)[::-1]]
+
+
+@quiet
+def _normal_cdf(x: Any) -> Any:
+    t = 2 / (2 + np.abs(x) * math.sqrt(0.5))
+    u = 2 * t - 1
+    series, *rest = _erfc_polynomial(24 if x.dtype == np.float64 else 11)
+    for coefficient in rest:
+        series = series * u + coefficient
+    tail = 0.5 * t * series * np.exp(-0.5 * x * x)
+    return np.where(x > 0, 1 - tail, tail)
+
+
+def _normal_density(x: Value) -> Value:
+    return np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+
+
+normal_cdf = elementwise("normal_cdf", _normal_cdf, x=lambda g, x: g * _normal_density(x))
+gelu = elementwise(
+    "gelu",
+    lambda x: x * _normal_cdf(x),
+    x=lambda g, x: g * (normal_cdf(x) + x * _normal_density(x)),
+)
+
+# `noise` holds uniform 16-bit integers. An element survives where its noise reaches `cutoff`.
+dropout: Op = elementwise(
+    "dropout",
+    lambda x, noise, cutoff, scale: x * (noise >= cutoff) * scale,
+    Kind.MOVES,
+    x=lambda g, noise, cutoff, scale: dropout(g, noise, cutoff, scale),
+    noise=None,
+    cutoff=None,
+    scale=None,
+)

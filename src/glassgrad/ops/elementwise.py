@@ -1,0 +1,122 @@
+"""Ops that act on each element alone.
+
+A formula here runs unchanged on arrays, on tensors (where NumPy calls are recorded) and on
+the vector registers of a kernel.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad.engine import Kind, Op, Value
+from glassgrad.engine.fit import add
+from glassgrad.kernels import pointwise
+
+__all__ = ["add"]
+
+# Leaving a function's domain gives NaN or an infinity, which a mask may well be about to drop.
+quiet = np.errstate(all="ignore")
+
+
+def elementwise(
+    name: str,
+    formula: Callable[..., Any],
+    kind: Kind = Kind.SCALES,
+    /,
+    **rules: Callable[..., Value] | None,
+) -> Op:
+    """An op whose formula and rules each become one pass of a kernel on large arrays."""
+    fused = {argument: rule and pointwise(rule) for argument, rule in rules.items()}
+    return Op(name, pointwise(formula), kind, **fused)
+
+
+def _keep(x: Any, mask: Any) -> Any:
+    if type(x) is np.ndarray and x.size > 256 and x.dtype.kind == "f":
+        # np.where branches on every element. Multiplying the bits does not, and clears NaN too.
+        return (x.view(f"i{x.itemsize}") * mask).view(x.dtype)
+    return np.where(mask, x, 0)
+
+
+keep: Op = elementwise("keep", _keep, Kind.MASKS, x=lambda g, mask: keep(g, mask), mask=None)
+where = elementwise(
+    "where",
+    lambda mask, x, y: np.where(mask, x, y),
+    Kind.MASKS,
+    mask=None,
+    x=lambda g, mask: keep(g, mask),
+    y=lambda g, mask: keep(g, ~mask),
+)
+
+clone = Op("clone", lambda x: x, Kind.MOVES, x=lambda g: g)
+neg = elementwise("neg", operator.neg, Kind.MOVES, x=lambda g: -g)
+sub = Op("sub", pointwise(operator.sub), Kind.MOVES, x=lambda g: g, y=pointwise(lambda g: -g))
+mul = elementwise("mul", operator.mul, x=lambda g, y: g * y, y=lambda g, x: g * x)
+div = elementwise(
+    "div", quiet(operator.truediv), x=lambda g, y: g / y, y=lambda g, y, out: -g * out / y
+)
+remainder = Op(
+    "remainder", quiet(operator.mod), Kind.SCALES, x=lambda g: g, y=lambda g, x, y: -g * (x // y)
+)
+
+square = elementwise("square", lambda x: x * x, x=lambda g, x: g * (2 * x))
+power = Op(
+    "pow",
+    quiet(operator.pow),
+    Kind.SCALES,
+    # At x = 0 the general formulas give 0 * inf where the slope is 0.
+    x=lambda g, x, y: g * y * x ** (y - 1 + ((x == 0) & (y == 0))),
+    y=lambda g, x, out: g * out * np.log(x + (x == 0)),
+)
+power_of = Op(
+    "pow",
+    quiet(operator.pow),
+    Kind.SCALES,
+    x=lambda g, x, exponent: g * exponent * x ** (exponent - 1) if exponent else g * 0,
+    exponent=None,
+)
+sqrt = elementwise("sqrt", quiet(np.sqrt), x=lambda g, out: g / (2 * out))
+exp = elementwise("exp", quiet(np.exp), x=lambda g, out: g * out)
+expm1 = elementwise("expm1", quiet(np.expm1), x=lambda g, x: g * np.exp(x))
+log = elementwise("log", quiet(np.log), x=lambda g, x: g / x)
+log1p = elementwise("log1p", quiet(np.log1p), x=lambda g, x: g / (1 + x))
+sin = Op("sin", quiet(np.sin), Kind.SCALES, x=lambda g, x: g * np.cos(x))
+cos = Op("cos", quiet(np.cos), Kind.SCALES, x=lambda g, x: -g * np.sin(x))
+tanh = elementwise("tanh", np.tanh, x=lambda g, out: g * (1 - out * out))
+absolute = elementwise("abs", np.abs, Kind.MASKS, x=lambda g, x: keep(g, x > 0) - keep(g, x < 0))
+
+
+def _stepwise(function: Callable[..., Any]) -> Op:
+    return Op(function.__name__, function, Kind.MASKS, x=lambda g: keep(g, np.False_))
+
+
+sign, floor, ceil, rint = map(_stepwise, (np.sign, np.floor, np.ceil, np.rint))
+
+
+def _share(g: Value, loses: Value, ties: Value) -> Value:
+    return keep(np.where(ties, g / 2, g), ~loses)
+
+
+maximum = elementwise(
+    "maximum",
+    np.maximum,
+    Kind.MASKS,
+    x=lambda g, x, y: _share(g, x < y, x == y),
+    y=lambda g, x, y: _share(g, y < x, x == y),
+)
+minimum = elementwise(
+    "minimum",
+    np.minimum,
+    Kind.MASKS,
+    x=lambda g, x, y: _share(g, x > y, x == y),
+    y=lambda g, x, y: _share(g, y > x, x == y),
+)
+clamp = elementwise(
+    "clamp",
+    lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    Kind.MASKS,
+    x=lambda g, x, low, high: keep(g, (x >= low) & (x <= high)),
+    low=lambda g, x, low, high: keep(g, (x < low) & (low <= high)),
+    high=lambda g, x, low, high: keep(g, (x > high) | (low > high)),
+)

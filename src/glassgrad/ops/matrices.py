@@ -1,0 +1,34 @@
+"""Matrix products. Both arguments have two dimensions or more; the leading ones broadcast."""
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.engine import Op
+from glassgrad.kernels import tuned
+from glassgrad.ops.shaping import swap_last
+
+
+@tuned("matmul.matmul")
+def _matmul(x: Array, y: Array, bias: Array | None = None) -> Array:
+    out: Array = np.matmul(x, y)
+    if bias is not None:
+        out += bias
+    return out
+
+
+matmul: Op = Op(
+    "matmul",
+    _matmul,
+    x=lambda g, y: matmul(g, swap_last(y)),
+    y=lambda g, x: matmul(swap_last(x), g),
+)
+
+# A dense layer on a matrix of rows. Its weight is (out, in) in shape but (in, out) in memory,
+# which is what the product reads fastest, so the weight's gradient is made that way too.
+linear = Op(
+    "linear",
+    lambda x, weight, bias: _matmul(x, weight.T, bias),
+    x=lambda g, weight: matmul(g, weight),
+    weight=lambda g, x: matmul(x.T, g).T,
+    bias=lambda g: g,
+)

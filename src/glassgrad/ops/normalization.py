@@ -1,0 +1,76 @@
+"""Standardising by a mean and variance, as batch norm and layer norm do."""
+
+from typing import Any
+
+import numpy as np
+
+from glassgrad.arrays import Axes, sum_of
+from glassgrad.engine import JointOp, Value, Variable
+from glassgrad.kernels import pointwise
+from glassgrad.ops.elementwise import elementwise
+from glassgrad.ops.reductions import count, mean, total
+
+affine = elementwise(
+    "affine",
+    lambda x, center, scale, shift: (x - center) * scale + shift,
+    x=lambda g, scale: g * scale,
+    center=lambda g, scale: -g * scale,
+    scale=lambda g, x, center: g * (x - center),
+    shift=lambda g: g,
+)
+
+
+def _sum(formula: Any, axes: Axes, *operands: Value) -> Value:
+    """Plain arrays are summed as the terms are made, with no array of terms in between."""
+    if any(isinstance(operand, Variable) for operand in operands):
+        return total(formula(*operands), axes, None)
+    return sum_of(formula, axes, *operands)
+
+
+def _squared_distance(x: Value, center: Value) -> Value:
+    distance = x - center
+    return distance * distance
+
+
+def _weighted_distance(g: Value, x: Value, center: Value) -> Value:
+    return g * (x - center)
+
+
+def moments(x: Value, axes: Axes) -> tuple[Value, Value]:
+    """The mean and the biased variance."""
+    center = mean(x, axes, None)
+    return center, _sum(_squared_distance, axes, x, center) / count(x.shape, axes)
+
+
+@pointwise
+def _slope(g: Value, x: Value, center: Value, scale: Value, tilt: Value, level: Value) -> Value:
+    return (g - (x - center) * tilt - level) * scale
+
+
+def _standardize(
+    x: Any, weight: Any, bias: Any, center: Any, variance: Any, eps: float, axes: Axes
+) -> Any:
+    inverse = 1 / np.sqrt(variance + eps)
+    if weight is None:
+        return affine(x, center, inverse, 0.0)
+    return affine(x, center, weight.reshape(center.shape) * inverse, bias.reshape(center.shape))
+
+
+def _standardize_rule(
+    g: Value, x: Value, weight: Value, _: Value, center: Any, variance: Any, eps: float, axes: Axes
+) -> tuple[Value, Value, Value]:
+    if isinstance(x, Variable):
+        # The moments depend on x. Taken as constants they would spoil the second derivative.
+        center, variance = moments(x, axes)
+    inverse = 1 / np.sqrt(variance + eps)
+    scale = inverse if weight is None else weight.reshape(center.shape) * inverse
+    to_bias = total(g, axes, None)
+    to_weight = _sum(_weighted_distance, axes, g, x, center) * inverse
+    n = count(x.shape, axes) or 1
+    to_x = _slope(g, x, center, scale, to_weight * inverse / n, to_bias / n)
+    return to_x, to_weight.flatten(), to_bias.flatten()
+
+
+# `center` and `variance` are the moments of x over `axes`. `weight` and `bias` are vectors with
+# a number for each mean, or are both None.
+standardize = JointOp("standardize", _standardize, _standardize_rule)

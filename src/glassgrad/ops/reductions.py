@@ -1,0 +1,152 @@
+"""Ops that combine elements along axes. The reduced axes stay in the result, with size 1."""
+
+import math
+
+import numpy as np
+
+from glassgrad.arrays import Array, Axes, identity, sum_of
+from glassgrad.engine import Kind, Op, Value
+from glassgrad.engine.fit import broadcast, cast
+from glassgrad.kernels import pointwise, tuned
+from glassgrad.ops.elementwise import keep, quiet
+from glassgrad.ops.indexing import index, put
+
+
+def _sum(x: Array, axes: Axes, to: tuple[int, ...] | None = None) -> Array:
+    kept = sum_of(identity, axes, x)
+    return kept if to is None else kept.reshape(to)
+
+
+def count(shape: tuple[int, ...], axes: Axes) -> int:
+    """How many elements go into each result."""
+    return math.prod([shape[axis] for axis in axes])
+
+
+def _spread(g: Value, axes: Axes, shape: tuple[int, ...]) -> Value:
+    kept = tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+    return broadcast(g if g.shape == kept else g.reshape(kept), shape)
+
+
+# These two can also drop the reduced axes: `to` is the shape of the result.
+total = Op("sum", _sum, Kind.MOVES, x=_spread, axes=None, to=None)
+mean = Op(
+    "mean",
+    quiet(lambda x, axes, to=None: _sum(x, axes, to) / count(x.shape, axes)),
+    Kind.MOVES,
+    x=lambda g, axes, shape: _spread(g / count(shape, axes), axes, shape),
+    axes=None,
+    to=None,
+)
+
+
+@tuned("sums.largest")
+def _largest(x: Array, axes: Axes) -> Array:
+    largest: Array = np.maximum.reduce(x, axes, keepdims=True)
+    return largest
+
+
+def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
+    winners = (x == out) | (x != x)
+    return keep(g / total(cast(winners, g.dtype), axes, None), winners)
+
+
+amax = Op("amax", _largest, Kind.MASKS, x=_share_among_ties, axes=None)
+amin = Op(
+    "amin",
+    lambda x, axes: np.minimum.reduce(x, axes, keepdims=True),
+    Kind.MASKS,
+    x=_share_among_ties,
+    axes=None,
+)
+
+
+def _reverse(x: Value, axis: int) -> Value:
+    return index(x, (*(slice(None),) * axis, slice(None, None, -1)))
+
+
+def _cumsum(x: Array, axis: int) -> Array:
+    if x.dtype.kind != "f":
+        return np.cumsum(x, axis)
+    return np.cumsum(x, axis, np.float64).astype(x.dtype, copy=False)
+
+
+cumsum: Op = Op(
+    "cumsum",
+    _cumsum,
+    Kind.MOVES,
+    x=lambda g, axis: _reverse(cumsum(_reverse(g, axis), axis), axis),
+    axis=None,
+)
+
+
+def _product_before(x: Value) -> Value:
+    """The product of the elements before each one in the last axis, by doubling the reach."""
+    before = put(x, x[..., :-1], (..., slice(1, None)))
+    before = put(before, 1, (..., slice(1)))
+    reach = 1
+    while reach < x.shape[-1]:
+        longer = before[..., reach:] * before[..., :-reach]
+        before = put(before, longer, (..., slice(reach, None)))
+        reach *= 2
+    return before
+
+
+def _prod_rule(g: Value, x: Value) -> Value:
+    # Dividing the product by each element would fail at zeros.
+    last = x.ndim - 1
+    return g * _product_before(x) * _reverse(_product_before(_reverse(x, last)), last)
+
+
+prod = Op("prod", quiet(lambda x: np.multiply.reduce(x, -1, keepdims=True)), x=_prod_rule)
+
+_shifted_exp = pointwise(lambda x, shift: np.exp(x - shift))
+_subtract_both = pointwise(lambda x, first, second: x - first - second)
+_divide = pointwise(lambda x, y: x / y)
+
+
+def _peak(x: Array, axes: Axes) -> Array:
+    """What to subtract so that exp cannot overflow."""
+    return _largest(x, axes) if x.size else _sum(x, axes)
+
+
+@quiet
+def _logsumexp(x: Array, axes: Axes) -> Array:
+    peak = _peak(x, axes)
+    peak = keep(peak, np.isfinite(peak))
+    result: Array = np.log(_sum(_shifted_exp(x, peak), axes)) + peak
+    return result
+
+
+@quiet
+def _softmax(x: Array, axes: Axes) -> Array:
+    weights = _shifted_exp(x, _peak(x, axes))
+    result: Array = _divide(weights, _sum(weights, axes))
+    return result
+
+
+@quiet
+def _log_softmax(x: Array, axes: Axes) -> Array:
+    peak = _peak(x, axes)
+    result: Array = _subtract_both(x, peak, np.log(_sum(_shifted_exp(x, peak), axes)))
+    return result
+
+
+_product = pointwise(lambda x, y: x * y)
+_softmax_slope = pointwise(lambda g, out, inner: out * (g - inner))
+_log_softmax_slope = pointwise(lambda g, out, summed: g - np.exp(out) * summed)
+
+softmax: Op = Op(
+    "softmax",
+    _softmax,
+    x=lambda g, out, axes: _softmax_slope(g, out, total(_product(g, out), axes, None)),
+    axes=None,
+)
+log_softmax = Op(
+    "log_softmax",
+    _log_softmax,
+    x=lambda g, out, axes: _log_softmax_slope(g, out, total(g, axes, None)),
+    axes=None,
+)
+logsumexp = Op(
+    "logsumexp", _logsumexp, x=lambda g, x, axes: _product(g, softmax(x, axes)), axes=None
+)

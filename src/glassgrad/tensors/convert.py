@@ -1,0 +1,128 @@
+"""Turning users' data into tensors, and choosing the dtype of a result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from glassgrad import tensors
+from glassgrad.arrays import Array, copy
+from glassgrad.engine import Variable, state
+from glassgrad.ops.shaping import cast
+
+if TYPE_CHECKING:
+    from glassgrad.tensors import Tensor
+
+DType: TypeAlias = np.dtype[Any]
+Operand: TypeAlias = "Tensor | Array | float | np.generic | list[Any] | tuple[Any, ...]"
+
+float32: DType = np.dtype(np.float32)
+int64: DType = np.dtype(np.int64)
+
+_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+_DEFAULT = (np.dtype(bool), int64, float32)
+
+
+def wrap(array: Array) -> Tensor:
+    """A tensor around an array that nobody else will write to."""
+    return tensors.Tensor._wrap(array)
+
+
+def check_device(device: object) -> None:
+    if device is not None and str(device) != "cpu":
+        raise ValueError(f'glassgrad runs on "cpu" only, not on "{device}".')
+
+
+def to_dtype(dtype: Any) -> DType:
+    result: DType = np.dtype(dtype)
+    if result.kind not in _RANK:
+        raise TypeError(f"A tensor holds booleans, integers or floats, not {result}.")
+    return result if result.isnative else result.newbyteorder("=")
+
+
+def to_array(data: Any, dtype: Any = None) -> Array:
+    """A copy of `data`. Python floats become float32; arrays keep their dtype."""
+    if type(data) is np.ndarray and dtype is None and data.dtype is float32:
+        return copy(data)
+    array = np.array(data)
+    if array.dtype.kind not in _RANK:
+        raise TypeError(f"A tensor holds booleans, integers or floats, not {array.dtype}.")
+    if dtype is None:
+        dtype = float32 if array.dtype == np.float64 and _is_python(data) else array.dtype
+    return array.astype(to_dtype(dtype), copy=False)
+
+
+def _is_python(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return type(data) in (float, int, bool, list, tuple)
+
+
+def as_tensor(data: Any, dtype: Any = None, device: object = None) -> Tensor:
+    """`data` itself if it is a tensor of that dtype; otherwise a converted copy."""
+    if device is not None:
+        check_device(device)
+    if not isinstance(data, Variable):
+        return wrap(to_array(data, dtype))
+    tensor: Tensor = data  # type: ignore[assignment]
+    if dtype is None or dtype is data._data.dtype or (dtype := to_dtype(dtype)) == data._data.dtype:
+        return tensor
+    return cast(tensor if dtype.kind == "f" else wrap(data._data), dtype)
+
+
+def as_floats(data: Any) -> Tensor:
+    """A tensor for a function that has fractions in its result: integers become float32."""
+    tensor = as_tensor(data)
+    return tensor if tensor._data.dtype.kind == "f" else as_tensor(tensor, float32)
+
+
+def widened(dtype: DType) -> DType:
+    """Arithmetic on pixels and other small integers is done in int64, so it cannot wrap."""
+    return int64 if dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4) else dtype
+
+
+def promote(*values: Any, floats: bool = False, widen: bool = False) -> list[Any]:
+    """The operands as tensors of one dtype, and Python numbers.
+
+    As in PyTorch, floats beat integers and integers beat booleans. Within a kind, tensors with
+    dimensions decide the size, then those without, and numbers and lists only go along.
+    """
+    items = [value.item() if isinstance(value, np.generic) else value for value in values]
+    votes = []
+    for position, item in enumerate(items):
+        if isinstance(item, int | float | list | tuple):
+            rank = _RANK.get(np.asarray(item).dtype.kind, 2)
+            votes.append((rank, 0, _DEFAULT[rank]))
+        else:
+            items[position] = as_tensor(item)
+            data = items[position]._data
+            votes.append((_RANK[data.dtype.kind], 2 if data.ndim else 1, data.dtype))
+    best = max(vote[:2] for vote in votes)
+    dtype = np.result_type(*[vote[2] for vote in votes if vote[:2] == best])
+    if floats and dtype.kind != "f":
+        dtype = float32
+    elif widen:
+        dtype = widened(dtype)
+    numbers = [isinstance(item, int | float) for item in items]
+    return [
+        item if number and not all(numbers) else as_tensor(item, dtype)
+        for item, number in zip(items, numbers, strict=True)
+    ]
+
+
+def pair(x: Any, y: Any, floats: bool = False, widen: bool = True) -> Any:
+    """`promote` for two operands, quick in the usual case where there is nothing to do."""
+    if isinstance(x, Variable):
+        dtype = x._data.dtype
+        same = y._data.dtype is dtype if isinstance(y, Variable) else type(y) in (float, int)
+        if same and dtype.kind == "f":
+            return x, y
+    elif type(x) in (float, int) and isinstance(y, Variable) and y._data.dtype.kind == "f":
+        return x, y
+    return promote(x, y, floats=floats, widen=widen)
+
+
+def is_tracked(value: Any) -> bool:
+    """Whether an op on `value` would be recorded."""
+    return isinstance(value, Variable) and value._node is not None and state.recording

@@ -1,0 +1,90 @@
+"""Reading and writing elements by index."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glassgrad.engine.graph import plain
+from glassgrad.ops import indexing as ops
+from glassgrad.tensors import aliasing, probabilities
+from glassgrad.tensors.arguments import numpy_names, to_axis
+from glassgrad.tensors.convert import Operand, as_tensor
+from glassgrad.tensors.pointwise import fitting
+
+if TYPE_CHECKING:
+    from glassgrad.tensors import Tensor
+
+
+def _part(part: Any) -> Any:
+    if type(part) is int or part is None or part is Ellipsis:
+        return part
+    if type(part) is slice:
+        ends = (part.start, part.stop, part.step)
+        return slice(*[end if end is None else operator.index(end) for end in ends])
+    # A copy, since the caller may change a list or an array before backward() reads it.
+    array = np.array(plain(part))
+    if array.dtype.kind not in "biu":
+        if array.size:
+            raise IndexError(f"An index holds integers or booleans, not {array.dtype}.")
+        return array.astype(int)
+    return int(array) if array.ndim == 0 and array.dtype.kind != "b" else array
+
+
+def _key(key: Any) -> tuple[ops.Key, bool]:
+    """The key as a tuple, and whether it gives a view."""
+    parts = [_part(part) for part in key] if type(key) is tuple else [_part(key)]
+    kinds = set(map(type, parts))
+    if np.ndarray in kinds:
+        return tuple(parts), False
+    # With an ellipsis NumPy gives a view even of one element.
+    return (tuple(parts) if type(...) in kinds else (*parts, ...)), True
+
+
+def getitem(x: Tensor, key: Any) -> Tensor:
+    key, is_view = _key(key)
+    result = aliasing.view(x, ops.index, key) if is_view else ops.index(x, key)
+    return probabilities.carry(x, result, ops.index, key)
+
+
+def setitem(x: Tensor, key: Any, values: Operand) -> None:
+    aliasing.assign_at(x, _key(key)[0], fitting(values, x))
+
+
+def _along(x: Tensor, dim: int, index: Operand) -> ops.Key:
+    positions = np.array(as_tensor(index)._data)
+    axis = to_axis(dim, x.ndim)
+    fits = positions.ndim == x.ndim and all(
+        size <= x.shape[other] for other, size in enumerate(positions.shape) if other != axis
+    )
+    if not fits or positions.dtype.kind not in "iu":
+        raise ValueError(
+            f"The index must hold integers and, apart from dim {dim}, fit inside shape {x.shape}. "
+            f"It has dtype {positions.dtype} and shape {positions.shape}."
+        )
+    size = x.shape[axis] if x.ndim else 1
+    if positions.size and not 0 <= positions.min() <= positions.max() < size:
+        raise IndexError(
+            f"The index runs from {positions.min()} to {positions.max()}, but dim {dim} "
+            f"has size {size}."
+        )
+    key = np.indices(positions.shape, sparse=True)
+    return (*key[:axis], positions, *key[axis + 1 :]) if x.ndim else (...,)
+
+
+@numpy_names
+def gather(x: Tensor, dim: int, index: Operand) -> Tensor:
+    """For `dim=1`, `out[i, j] = x[i, index[i, j]]`; likewise for other dimensions."""
+    key = _along(x, dim, index)
+    return probabilities.carry(x, ops.index(x, key), ops.index, key)
+
+
+@numpy_names
+def scatter(x: Tensor, dim: int, index: Operand, src: Operand) -> Tensor:
+    """A copy of x in which, for `dim=1`, `out[i, index[i, j]] = src[i, j]`."""
+    values = fitting(src, x)
+    if values.ndim:
+        values = values[tuple(map(slice, as_tensor(index).shape))]
+    return ops.put(x, values, _along(x, dim, index))

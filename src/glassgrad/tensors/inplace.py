@@ -1,0 +1,65 @@
+"""Methods that change a tensor. Each computes a new value and assigns it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glassgrad.ops import elementwise, shaping
+from glassgrad.tensors import aliasing
+from glassgrad.tensors.convert import Operand, as_tensor, is_tracked
+from glassgrad.tensors.pointwise import fitting
+from glassgrad.tensors.random import Generator, rng
+
+if TYPE_CHECKING:
+    from glassgrad.tensors import Tensor
+
+
+def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def change(x: Tensor, *args: Any, **options: Any) -> Tensor:
+        new = function(x, *args, **options)
+        if new.shape != x.shape:
+            raise ValueError(
+                f"{function.__name__} in place would change shape {x.shape} to {new.shape}."
+            )
+        return aliasing.assign(x, fitting(new, x))
+
+    change.__doc__ = f"`{function.__name__}`, in place."
+    return change
+
+
+def copy_(x: Tensor, source: Operand) -> Tensor:
+    """Overwrite x with `source`, which broadcasts to its shape."""
+    values = as_tensor(source, x.dtype)
+    if values.shape != x.shape:
+        values = shaping.broadcast(values, x.shape)
+    if is_tracked(x):
+        # What x came from stays in the graph, with a gradient of 0.
+        return aliasing.assign(x, elementwise.where(as_tensor(True), values, x))
+    return aliasing.assign(x, elementwise.clone(values))
+
+
+def fill_(x: Tensor, value: Operand) -> Tensor:
+    """Set every element to `value`."""
+    return copy_(x, fitting(value, x))
+
+
+def zero_(x: Tensor) -> Tensor:
+    """Set every element to 0."""
+    return copy_(x, np.zeros_like(x._data))
+
+
+def uniform_(
+    x: Tensor, a: float = 0, b: float = 1, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill x with random numbers between a and b."""
+    return fill_(x, rng(generator).uniform(a, b, x.shape))
+
+
+def normal_(
+    x: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill x with normally distributed random numbers."""
+    return fill_(x, rng(generator).normal(mean, std, x.shape))

@@ -1,0 +1,125 @@
+"""NumPy's functions on tensors. Each is recorded as the same function here would be, or raises."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glassgrad.engine import Variable
+from glassgrad.tensors import pointwise, products, reducing, shaping
+from glassgrad.tensors.convert import as_tensor, is_tracked
+
+if TYPE_CHECKING:
+    from glassgrad.tensors import Tensor
+
+_SAME_NAME = (
+    "add remainder floor_divide pow abs square sign floor ceil sqrt exp expm1 log log1p sin cos "
+    "tanh maximum minimum bitwise_and bitwise_or bitwise_xor bitwise_not isnan isinf isfinite"
+)
+
+
+def _reduction(function: Callable[..., Tensor], **defaults: Any) -> Callable[..., Tensor]:
+    return lambda a, axis=None, *, keepdims=False: function(a, axis, keepdim=keepdims, **defaults)
+
+
+def _spread(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda a, axis=None, *, ddof=0, keepdims=False: function(
+        a, axis, keepdim=keepdims, correction=ddof
+    )
+
+
+def _dot(a: Any, b: Any) -> Tensor:
+    if np.ndim(b) > 2:
+        raise TypeError("numpy.dot is recorded for vectors and matrices only. Use matmul.")
+    return products.matmul(a, b) if np.ndim(a) and np.ndim(b) else pointwise.mul(a, b)
+
+
+_RECORDED: dict[Any, Callable[..., Any]] = {
+    **{getattr(np, name): getattr(pointwise, name) for name in _SAME_NAME.split()},
+    **{
+        getattr(np, name): _reduction(getattr(reducing, name))
+        for name in ("sum", "mean", "prod", "amax", "amin", "argmax", "argmin", "any", "all")
+    },
+    np.subtract: pointwise.sub,
+    np.multiply: pointwise.mul,
+    np.divide: pointwise.div,
+    np.negative: pointwise.neg,
+    np.rint: pointwise.round,
+    np.equal: pointwise.eq,
+    np.not_equal: pointwise.ne,
+    np.less: pointwise.lt,
+    np.less_equal: pointwise.le,
+    np.greater: pointwise.gt,
+    np.greater_equal: pointwise.ge,
+    np.where: lambda condition, x, y: pointwise.where(as_tensor(condition, bool), x, y),
+    np.clip: pointwise.clamp,
+    np.max: _reduction(reducing.amax),
+    np.min: _reduction(reducing.amin),
+    np.var: _spread(reducing.var),
+    np.std: _spread(reducing.std),
+    np.cumsum: lambda a, axis=None: reducing.cumsum(a.flatten() if axis is None else a, axis or 0),
+    np.matmul: products.matmul,
+    np.dot: _dot,
+    np.reshape: lambda a, shape: shaping.reshape(a, shape),
+    np.ravel: lambda a: shaping.flatten(a),
+    np.transpose: lambda a, axes=None: a.permute(range(a.ndim)[::-1] if axes is None else axes),
+    np.swapaxes: shaping.transpose,
+    np.squeeze: shaping.squeeze,
+    np.expand_dims: shaping.unsqueeze,
+    np.broadcast_to: lambda array, shape: shaping.expand(array, shape),
+    np.concatenate: shaping.cat,
+    np.stack: shaping.stack,
+    np.tril: lambda m, k=0: shaping.tril(m, k),
+    np.triu: lambda m, k=0: shaping.triu(m, k),
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+}
+
+# No gradient could flow through these, so they may look at any tensor.
+_OBSERVERS = {
+    *(np.allclose, np.isclose, np.array_equal, np.size, np.argsort, np.nonzero, np.count_nonzero),
+    *(np.zeros_like, np.ones_like, np.empty_like, np.result_type),
+}
+
+
+def _arrays(value: Any, function: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_arrays(item, function) for item in value)
+    if not isinstance(value, Variable):
+        return value
+    if is_tracked(value) and function not in _OBSERVERS:
+        raise TypeError(
+            f"glassgrad cannot record this call of numpy's {function.__name__}, so it would cut "
+            "the graph. Use glassgrad's functions, or call .numpy() first if no gradient is wanted."
+        )
+    return as_tensor(value).numpy()
+
+
+def _on_arrays(function: Any, args: Any, options: dict[str, Any]) -> Any:
+    plain_options = {name: _arrays(value, function) for name, value in options.items()}
+    return function(*_arrays(args, function), **plain_options)
+
+
+def ufunc(x: Tensor, function: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+    if method == "__call__" and not options and function in _RECORDED:
+        return _RECORDED[function](*args)
+    return _on_arrays(
+        function if method == "__call__" else getattr(function, method), args, options
+    )
+
+
+def function(x: Tensor, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+    if function in _RECORDED:
+        return _RECORDED[function](*args, **options)
+    return _on_arrays(function, args, options)
+
+
+def array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
+    if is_tracked(x):
+        raise TypeError(
+            f"{x._label} requires a gradient, and making an array or a new tensor of it would cut "
+            "the graph. Use gg.stack or clone() to keep it, or .numpy() or .detach() to leave it."
+        )
+    return np.array(x.numpy(), dtype, copy=copy)

@@ -1,0 +1,226 @@
+"""Arithmetic, comparisons and other functions of each element. Operands broadcast."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glassgrad.engine import Op
+from glassgrad.engine.graph import plain
+from glassgrad.ops import activations
+from glassgrad.ops import elementwise as ops
+from glassgrad.tensors import probabilities
+from glassgrad.tensors.convert import Operand, as_floats, as_tensor, pair, promote, widened, wrap
+
+if TYPE_CHECKING:
+    from glassgrad.tensors import Tensor
+
+
+def add(x: Operand, y: Operand, *, alpha: float = 1) -> Tensor:
+    """`x + alpha * y`."""
+    result: Tensor = ops.add(*pair(x, y if alpha == 1 else mul(y, alpha)))
+    return result
+
+
+def sub(x: Operand, y: Operand, *, alpha: float = 1) -> Tensor:
+    """`x - alpha * y`."""
+    left, right = pair(x, y if alpha == 1 else mul(y, alpha))
+    result: Tensor = ops.sub(left, right)
+    if type(left) in (int, float) and left == 1:
+        probabilities.carry_to_complement(right, result)
+    return result
+
+
+def mul(x: Operand, y: Operand) -> Tensor:
+    """`x * y`."""
+    result: Tensor = ops.mul(*pair(x, y))
+    return result
+
+
+def div(x: Operand, y: Operand) -> Tensor:
+    """`x / y`. Integers give float32."""
+    result: Tensor = ops.div(*pair(x, y, True))
+    return result
+
+
+def _checked_divisor(x: Operand, y: Operand) -> tuple[Any, Any]:
+    left, right = pair(x, y)
+    if np.result_type(plain(left), plain(right)).kind != "f" and not np.all(plain(right)):
+        raise ZeroDivisionError("Integer division by zero.")
+    return left, right
+
+
+def remainder(x: Operand, y: Operand) -> Tensor:
+    """`x % y`, with the sign of y."""
+    result: Tensor = ops.remainder(*_checked_divisor(x, y))
+    return result
+
+
+def floor_divide(x: Operand, y: Operand) -> Tensor:
+    """`x // y`. It has no gradient."""
+    return wrap(ops.quiet(operator.floordiv)(*map(plain, _checked_divisor(x, y))))
+
+
+def pow(x: Operand, exponent: Operand) -> Tensor:
+    """`x ** exponent`."""
+    base, power = pair(x, exponent)
+    if not isinstance(power, int | float):
+        result: Tensor = ops.power(base, power)
+    elif power == 2:
+        result = ops.square(base)
+    else:
+        result = ops.power_of(as_floats(base) if power < 0 else base, power)
+    return result
+
+
+def _signed(x: Operand) -> Tensor:
+    tensor = as_tensor(x)
+    return as_tensor(tensor, widened(tensor.dtype))
+
+
+def _unary(op: Op, convert: Callable[[Any], Tensor], doc: str) -> Callable[[Operand], Tensor]:
+    def function(x: Operand) -> Tensor:
+        return op(convert(x))
+
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__ = doc
+    return function
+
+
+neg = _unary(ops.neg, _signed, "`-x`.")
+abs = _unary(ops.absolute, _signed, "The absolute value. Its gradient at 0 is 0.")
+square = _unary(ops.square, _signed, "`x * x`.")
+sign = _unary(ops.sign, as_tensor, "-1, 0 or 1.")
+floor = _unary(ops.floor, as_tensor, "Round down.")
+ceil = _unary(ops.ceil, as_tensor, "Round up.")
+round = _unary(ops.rint, as_tensor, "Round to the nearest whole number, halves to the even one.")
+sqrt = _unary(ops.sqrt, as_floats, "The square root.")
+exp = _unary(ops.exp, as_floats, "`e ** x`.")
+expm1 = _unary(ops.expm1, as_floats, "`exp(x) - 1`, precise near 0.")
+log1p = _unary(ops.log1p, as_floats, "`log(1 + x)`, precise near 0.")
+sin = _unary(ops.sin, as_floats, "The sine of an angle in radians.")
+cos = _unary(ops.cos, as_floats, "The cosine of an angle in radians.")
+tanh = _unary(ops.tanh, as_floats, "The hyperbolic tangent.")
+relu = _unary(activations.relu, as_tensor, "`max(x, 0)`. Its gradient at 0 is 0.")
+
+
+def rsqrt(x: Operand) -> Tensor:
+    """`1 / sqrt(x)`."""
+    return div(1, sqrt(x))
+
+
+def sigmoid(x: Operand) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    logits = as_floats(x)
+    return probabilities.remember(activations.sigmoid(logits), logits, None)
+
+
+def log(x: Operand) -> Tensor:
+    """The natural logarithm. That of a softmax or sigmoid is exact even where those round to 0.
+
+    >>> import glassgrad as gg
+    >>> gg.tensor([0.0, 200.0]).softmax(0).log().tolist()
+    [-200.0, 0.0]
+    """
+    tensor = as_floats(x)
+    return probabilities.log(tensor, tensor._logits) if tensor._logits else ops.log(tensor)
+
+
+def maximum(x: Operand, y: Operand) -> Tensor:
+    """The larger of each pair. A tie shares the gradient evenly."""
+    result: Tensor = ops.maximum(*pair(x, y, widen=False))
+    return result
+
+
+def minimum(x: Operand, y: Operand) -> Tensor:
+    """The smaller of each pair. A tie shares the gradient evenly."""
+    result: Tensor = ops.minimum(*pair(x, y, widen=False))
+    return result
+
+
+def clamp(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Limit x to [min, max]. At a bound the gradient goes to x."""
+    if min is None and max is None:
+        raise ValueError("clamp needs min, max or both.")
+    value, *bounds = promote(as_tensor(x), *[bound for bound in (min, max) if bound is not None])
+    if value.dtype.kind == "f":
+        lowest, highest = -np.inf, np.inf
+    else:
+        lowest, highest = np.iinfo(value.dtype).min, np.iinfo(value.dtype).max
+    low, high = lowest if min is None else bounds[0], highest if max is None else bounds[-1]
+    result: Tensor = ops.clamp(value, low, high)
+    return result
+
+
+def as_mask(mask: Operand) -> Tensor:
+    tensor = as_tensor(mask)
+    if tensor.dtype != bool:
+        raise TypeError(f"A mask must be boolean, not {tensor.dtype}. Compare it, or use .bool().")
+    return tensor
+
+
+def where(condition: Operand, x: Operand, y: Operand) -> Tensor:
+    """x where the condition holds, else y. A NaN in what is dropped spoils no gradient."""
+    return ops.where(as_mask(condition), *pair(x, y, widen=False))
+
+
+def masked_fill(x: Tensor, mask: Operand, value: Operand) -> Tensor:
+    """x, with `value` where the mask is true."""
+    return where(mask, fitting(value, x), x)
+
+
+def fitting(value: Operand, x: Tensor) -> Tensor:
+    """`value` in x's dtype, for writing into x. Integers refuse what they cannot hold."""
+    if x.dtype.kind == "f":
+        return as_tensor(value, x.dtype)
+    source = as_tensor(value)
+    with np.errstate(invalid="ignore"):
+        result = as_tensor(source, x.dtype)
+    if source.requires_grad or (source is not result and np.any(result._data != source._data)):
+        raise TypeError(
+            f"A tensor of {x.dtype} cannot hold these {source.dtype} values or their gradient. "
+            "Convert one of the two first, with .float() or .long()."
+        )
+    return result
+
+
+def _test(function: Callable[..., Any], doc: str) -> Callable[..., Tensor]:
+    def test(*operands: Operand) -> Tensor:
+        values = (
+            pair(operands[0], operands[1], widen=False) if operands[1:] else [as_tensor(*operands)]
+        )
+        return wrap(function(*map(plain, values)))
+
+    test.__name__ = test.__qualname__ = function.__name__
+    test.__doc__ = doc
+    return test
+
+
+eq = _test(operator.eq, "`x == y`.")
+ne = _test(operator.ne, "`x != y`.")
+lt = _test(operator.lt, "`x < y`.")
+le = _test(operator.le, "`x <= y`.")
+gt = _test(operator.gt, "`x > y`.")
+ge = _test(operator.ge, "`x >= y`.")
+bitwise_and = _test(operator.and_, "`x & y`.")
+bitwise_or = _test(operator.or_, "`x | y`.")
+bitwise_xor = _test(operator.xor, "`x ^ y`.")
+bitwise_not = _test(operator.invert, "`~x`.")
+isnan = _test(np.isnan, "Where x is NaN.")
+isinf = _test(np.isinf, "Where x is infinite.")
+isfinite = _test(np.isfinite, "Where x is neither NaN nor infinite.")
+
+
+def equal(x: Operand, y: Operand) -> bool:
+    """Whether two tensors have the same shape and the same elements."""
+    return np.array_equal(as_tensor(x)._data, as_tensor(y)._data)
+
+
+def allclose(
+    x: Operand, y: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `abs(x - y) <= atol + rtol * abs(y)` everywhere."""
+    return np.allclose(as_tensor(x)._data, as_tensor(y)._data, rtol, atol, equal_nan)

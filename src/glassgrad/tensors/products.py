@@ -1,0 +1,33 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from glassgrad.ops import matrices, shaping
+from glassgrad.tensors.convert import Operand, as_tensor, pair
+
+if TYPE_CHECKING:
+    from glassgrad.tensors import Tensor
+
+
+def matmul(x: Operand, y: Operand) -> Tensor:
+    """`x @ y`. A vector counts as a row or a column, and leading dimensions broadcast."""
+    both: tuple[Tensor, Tensor] = pair(as_tensor(x), as_tensor(y))
+    left, right = both
+    a, b = left.shape, right.shape
+    if not a or not b or a[-1] != b[-min(2, len(b))]:
+        raise ValueError(
+            f"Shapes {a} and {b} cannot be multiplied as matrices: the first must have as many "
+            "columns as the second has rows."
+        )
+    if len(a) > 2 and len(b) == 2:
+        # One tall product is quicker than many, and its gradient needs no sum over the batch.
+        rows = shaping.reshape(left, (left.numel() // (a[-1] or 1), a[-1])) if a[-1] else left
+        return shaping.reshape(matrices.matmul(rows, right), (*a[:-1], b[1]))
+    if len(a) > 1 and len(b) > 1:
+        return matrices.matmul(left, right)
+    left = shaping.reshape(left, (1, *a)) if len(a) == 1 else left
+    right = shaping.reshape(right, (*b, 1)) if len(b) == 1 else right
+    out = matrices.matmul(left, right)
+    return shaping.reshape(out, (*out.shape[:-2], *a[-2:-1], *(b[-1:] if b[1:] else ())))

@@ -1,0 +1,254 @@
+"""Sums, extremes and other functions along dimensions. `dim=None` means all of them."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from glassgrad.arrays import Axes, Shape
+from glassgrad.engine import Op, Variable
+from glassgrad.ops import elementwise, shaping
+from glassgrad.ops import reductions as ops
+from glassgrad.tensors import indexing, pointwise, probabilities
+from glassgrad.tensors.arguments import Dims, numpy_names, to_axes, to_axis
+from glassgrad.tensors.convert import as_floats, as_tensor, int64, wrap
+
+if TYPE_CHECKING:
+    from glassgrad.tensors import Tensor
+
+
+class Selection(NamedTuple):
+    """Chosen elements, and where they were."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def _reduced(shape: Shape, axes: Axes, keepdim: bool) -> Shape:
+    if keepdim:
+        return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def _finish(kept: Tensor, axes: Axes, keepdim: bool) -> Tensor:
+    return kept if keepdim else shaping.reshape(kept, _reduced(kept.shape, axes, False))
+
+
+def _summable(x: Tensor, dtype: Any) -> Tensor:
+    x = as_tensor(x, dtype)
+    return x if x._data.dtype.kind == "f" else as_tensor(x, int64)
+
+
+@numpy_names
+def sum(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The sum. Booleans and integers give int64."""
+    x = _summable(x, dtype)
+    axes = to_axes(dim, x.ndim)
+    return ops.total(x, axes, _reduced(x.shape, axes, keepdim))
+
+
+@numpy_names
+def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The mean. Booleans and integers give float32."""
+    x = as_floats(as_tensor(x, dtype))
+    axes = to_axes(dim, x.ndim)
+    return ops.mean(x, axes, _reduced(x.shape, axes, keepdim))
+
+
+@numpy_names
+def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The product. Its gradient is right at zeros too."""
+    x = _summable(x, dtype)
+    axes = to_axes(dim, x.ndim)
+    others = tuple(axis for axis in range(x.ndim) if axis not in axes)
+    rows = (*_reduced(x.shape, axes, False), ops.count(x.shape, axes))
+    product = ops.prod(shaping.reshape(shaping.permute(x, others + axes), rows))
+    return shaping.reshape(product, _reduced(x.shape, axes, keepdim))
+
+
+@numpy_names
+def var(
+    x: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance: squared distances from the mean, over their number minus `correction` (1)."""
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if correction is None:
+        correction = 1 if unbiased is None else int(unbiased)
+    elif unbiased is not None:
+        raise TypeError("Give either unbiased or correction, not both.")
+    x = as_floats(x)
+    axes = to_axes(dim, x.ndim)
+    squares = ops.total(elementwise.square(x - ops.mean(x, axes, None)), axes, None)
+    return _finish(squares / builtins.max(ops.count(x.shape, axes) - correction, 0), axes, keepdim)
+
+
+def _root(x: Tensor, degree: float) -> Tensor:
+    """A root whose gradient at 0 is 0, where the slope is infinite."""
+    nonzero = x._data != 0
+    return elementwise.keep(x.sqrt() if degree == 2 else x ** (1 / degree), nonzero)
+
+
+@numpy_names
+def std(
+    x: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The square root of `var`. Its gradient is 0 where all the elements are equal."""
+    return _root(var(x, dim, unbiased, keepdim, correction=correction), 2)
+
+
+@numpy_names
+def norm(x: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The p-norm of the elements taken as a vector. Its gradient at 0 is 0."""
+    x = as_floats(x)
+    if isinstance(p, str):
+        if p != "fro":
+            raise ValueError(f'norm takes a number or "fro" for p, not {p!r}.')
+        p = 2
+    if math.isinf(p):
+        return (amax if p > 0 else amin)(x.abs(), dim, keepdim)
+    if p == 0:
+        return sum(x.sign().abs(), dim, keepdim)
+    if p == 1:
+        return sum(x.abs(), dim, keepdim)
+    return _root(sum((x if p == 2 else x.abs()) ** p, dim, keepdim), p)
+
+
+def _reduce(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    axes = to_axes(dim, x.ndim)
+    return _finish(op(x, axes), axes, keepdim)
+
+
+@numpy_names
+def amax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The largest value. Ties share the gradient evenly."""
+    return _reduce(ops.amax, as_tensor(x), dim, keepdim)
+
+
+@numpy_names
+def amin(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The smallest value. Ties share the gradient evenly."""
+    return _reduce(ops.amin, as_tensor(x), dim, keepdim)
+
+
+@numpy_names
+def logsumexp(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """`log(sum(exp(x)))`, without overflow."""
+    return _reduce(ops.logsumexp, as_floats(x), dim, keepdim)
+
+
+def _axis(x: Tensor, dim: int | None) -> int | None:
+    return None if dim is None or not to_axes(dim, x.ndim) else to_axis(dim, x.ndim)
+
+
+@numpy_names
+def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Where the first largest value is."""
+    return wrap(np.argmax(as_tensor(x)._data, _axis(x, dim), keepdims=keepdim))
+
+
+@numpy_names
+def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Where the first smallest value is."""
+    return wrap(np.argmin(as_tensor(x)._data, _axis(x, dim), keepdims=keepdim))
+
+
+def _select(x: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Selection:
+    axes = to_axes(dim, x.ndim)
+    values = indexing.gather(x, dim, indices)
+    return Selection(_finish(values, axes, keepdim), _finish(indices, axes, keepdim))
+
+
+@numpy_names
+def max(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The largest value; along `dim`, `(values, indices)` of the first; or `maximum(x, dim)`."""
+    if isinstance(dim, Variable):
+        return pointwise.maximum(x, dim)
+    if dim is None:
+        return amax(x, None, keepdim)
+    return _select(x, dim, argmax(x, dim, True), keepdim)
+
+
+@numpy_names
+def min(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The smallest value; along `dim`, `(values, indices)` of the first; or `minimum(x, dim)`."""
+    if isinstance(dim, Variable):
+        return pointwise.minimum(x, dim)
+    if dim is None:
+        return amin(x, None, keepdim)
+    return _select(x, dim, argmin(x, dim, True), keepdim)
+
+
+@numpy_names
+def argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+    """The indices that would sort x. Equal elements keep their order, and NaN counts as largest."""
+    axis = _axis(x, dim)
+    if axis is None:
+        return wrap(np.zeros((), int64))
+    if not descending:
+        return wrap(np.argsort(x._data, axis, stable=True))
+    backward = np.argsort(np.flip(x._data, axis), axis, stable=True)
+    return wrap(x.shape[axis] - 1 - np.flip(backward, axis))
+
+
+@numpy_names
+def sort(x: Tensor, dim: int = -1, descending: bool = False) -> Selection:
+    """`(values, indices)` in order along `dim`."""
+    return _select(x, dim, argsort(x, dim, descending), True)
+
+
+@numpy_names
+def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selection:
+    """`(values, indices)` of the k largest or smallest elements, in order whatever `sorted` is."""
+    axis = to_axis(dim, x.ndim)
+    if not 0 <= k <= (x.shape[axis] if x.ndim else 1):
+        raise ValueError(f"Shape {x.shape} has no top {k} along dim {dim}.")
+    order = argsort(x, dim, largest)
+    return _select(x, dim, wrap(order._data.take(range(k), axis)) if x.ndim else order, True)
+
+
+@numpy_names
+def any(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is not zero."""
+    return wrap(np.asarray(np.any(as_tensor(x)._data, to_axes(dim, x.ndim), keepdims=keepdim)))
+
+
+@numpy_names
+def all(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether no element is zero."""
+    return wrap(np.asarray(np.all(as_tensor(x)._data, to_axes(dim, x.ndim), keepdims=keepdim)))
+
+
+@numpy_names
+def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    """The running sum."""
+    x, axis = _summable(x, dtype), _axis(x, dim)
+    return elementwise.clone(x) if axis is None else ops.cumsum(x, axis)
+
+
+@numpy_names
+def softmax(x: Tensor, dim: int) -> Tensor:
+    """`exp(x) / sum(exp(x))`: logits as probabilities."""
+    x = as_floats(x)
+    axes = to_axes(dim, x.ndim)
+    return probabilities.remember(ops.softmax(x, axes), x, axes)
+
+
+@numpy_names
+def log_softmax(x: Tensor, dim: int) -> Tensor:
+    """`x - logsumexp(x)`: logits as log-probabilities."""
+    x = as_floats(x)
+    return ops.log_softmax(x, to_axes(dim, x.ndim))

@@ -1,0 +1,181 @@
+"""Functions that rearrange, join and split tensors."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glassgrad.engine import Op
+from glassgrad.ops import elementwise, indexing
+from glassgrad.ops import shaping as ops
+from glassgrad.tensors import aliasing, probabilities
+from glassgrad.tensors.arguments import Dims, numpy_names, to_axes, to_axis, to_shape
+from glassgrad.tensors.convert import Operand, as_tensor, promote
+
+if TYPE_CHECKING:
+    from glassgrad.tensors import Tensor
+
+
+def _view(x: Tensor, op: Op, argument: Any) -> Tensor:
+    return probabilities.carry(x, aliasing.view(x, op, argument), op, argument)
+
+
+def clone(x: Tensor) -> Tensor:
+    """A tensor with the same values and graph, which can be written to without changing x."""
+    return probabilities.carry(x, elementwise.clone(x), indexing.index, (...,))
+
+
+def contiguous(x: Tensor) -> Tensor:
+    """x, or a clone where PyTorch would copy. No function here needs it."""
+    return x if x._base is None or aliasing.layout(x).flags.c_contiguous else clone(x)
+
+
+def reshape(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
+    """The same elements, row by row, in another shape. One size may be -1."""
+    x, to = as_tensor(x), to_shape(shape)
+    if min(to, default=0) < -1:
+        raise ValueError(f"The only negative size that reshape takes is -1, not those in {to}.")
+    return _view(x if aliasing.reshape_is_view(x, to) else clone(x), ops.reshape, to)
+
+
+def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge a run of dimensions. An image is read row by row, map after map."""
+    shape = np.shape(x)
+    start, end = to_axis(start_dim, len(shape)), to_axis(end_dim, len(shape)) + 1
+    if start >= end:
+        raise ValueError(f"flatten's start_dim {start_dim} comes after its end_dim {end_dim}.")
+    return reshape(x, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
+
+
+@numpy_names
+def squeeze(x: Tensor, dim: Dims = None) -> Tensor:
+    """Drop the dimensions of size 1, or those of them that `dim` names."""
+    axes = to_axes(dim, x.ndim)
+    return reshape(x, [size for axis, size in enumerate(x.shape) if size != 1 or axis not in axes])
+
+
+@numpy_names
+def unsqueeze(x: Tensor, dim: int) -> Tensor:
+    """Insert a dimension of size 1."""
+    axis = to_axis(dim, x.ndim + 1)
+    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def permute(x: Tensor, *dims: int | Sequence[int]) -> Tensor:
+    """Put the dimensions in another order."""
+    return _view(x, ops.permute, tuple([to_axis(dim, x.ndim) for dim in to_shape(dims)]))
+
+
+def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Swap two dimensions."""
+    first, second = to_axis(dim0, x.ndim), to_axis(dim1, x.ndim)
+    swap = {first: second, second: first}
+    return _view(x, ops.permute, tuple([swap.get(axis, axis) for axis in range(x.ndim)]))
+
+
+def t(x: Tensor) -> Tensor:
+    """The transpose of a matrix."""
+    if x.ndim > 2:
+        raise ValueError(f"Shape {x.shape} is not a matrix. Use transpose(dim0, dim1) or .mT.")
+    return transpose(x, 0, -1)
+
+
+def expand(x: Tensor, *sizes: int | Sequence[int]) -> Tensor:
+    """Repeat dimensions of size 1 without copying. A size of -1 stays as it is."""
+    to = to_shape(sizes)
+    if len(to) < x.ndim:
+        raise ValueError(f"Shape {x.shape} cannot expand to {to}, which has fewer dimensions.")
+    present = (-1,) * (len(to) - x.ndim) + x.shape
+    to = tuple([old if new == -1 else new for old, new in zip(present, to, strict=True)])
+    return _view(x, ops.broadcast, to)
+
+
+def repeat(x: Tensor, *repeats: int | Sequence[int]) -> Tensor:
+    """Tile x the given number of times along each dimension."""
+    times = to_shape(repeats)
+    if len(times) < x.ndim:
+        raise ValueError(f"repeat needs a count for each dimension of {x.shape}, not {times}.")
+    pairs = list(zip(times, (1,) * (len(times) - x.ndim) + x.shape, strict=True))
+    spaced = ops.reshape(x, tuple([size for _, old in pairs for size in (1, old)]))
+    tiled = ops.broadcast(spaced, tuple(itertools.chain(*pairs)))
+    return ops.reshape(tiled, tuple(map(math.prod, pairs)))
+
+
+def flip(x: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
+    """Reverse the order along some dimensions."""
+    axes = to_axes(to_shape((dims, *more)), x.ndim)
+    steps = [slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim)]
+    return indexing.index(x, (*steps, ...))
+
+
+@numpy_names
+def cat(tensors: Sequence[Operand], dim: int = 0) -> Tensor:
+    """Join tensors along a dimension that they have."""
+    if not isinstance(tensors, list | tuple) or not tensors:
+        raise ValueError("cat and stack need a list of one or more tensors.")
+    parts = promote(*map(as_tensor, tensors))
+    # As in PyTorch, an empty vector may start a collection of any shape.
+    parts = [part for part in parts if part.shape != (0,)] or parts
+    result: Tensor = ops.cat(to_axis(dim, parts[0].ndim), *parts)  # type: ignore[assignment]
+    return result
+
+
+@numpy_names
+def stack(tensors: Sequence[Operand], dim: int = 0) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    parts = [as_tensor(part) for part in tensors]
+    if len(shapes := {part.shape for part in parts}) != 1:
+        raise ValueError(f"stack needs tensors of one shape, not {sorted(shapes)}.")
+    shape, axis = parts[0].shape, to_axis(dim, parts[0].ndim + 1)
+    return cat([ops.reshape(part, (*shape[:axis], 1, *shape[axis:])) for part in parts], axis)
+
+
+@numpy_names
+def split(x: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Cut x into pieces of one size (the last may be smaller), or of the listed sizes."""
+    axis = to_axis(dim, x.ndim)
+    length = x.shape[axis]
+    if isinstance(split_size, Sequence):
+        if sum(split_size) != length or min(split_size, default=0) < 0:
+            raise ValueError(f"The sizes {list(split_size)} do not add up to {length}.")
+        cuts = [0, *itertools.accumulate(split_size)]
+    elif split_size < 1 and length:
+        raise ValueError(f"split_size must be positive, not {split_size}.")
+    else:
+        cuts = [*range(0, length or 1, split_size or 1), length]
+    return tuple(x[*[slice(None)] * axis, start:end] for start, end in itertools.pairwise(cuts))
+
+
+@numpy_names
+def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Cut x into at most `chunks` pieces of one size, of which the last may be smaller."""
+    if chunks < 1:
+        raise ValueError(f"chunks must be positive, not {chunks}.")
+    return split(x, -(-x.shape[dim] // chunks) or [0] * chunks, dim)
+
+
+@numpy_names
+def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """The slices along a dimension."""
+    axis = to_axis(dim, x.ndim)
+    return tuple(x[*[slice(None)] * axis, at] for at in range(x.shape[axis]))
+
+
+def _lower(x: Tensor, diagonal: int) -> Any:
+    if x.ndim < 2:
+        raise ValueError(f"tril and triu need a matrix, not shape {x.shape}.")
+    return np.tri(x.shape[-2], x.shape[-1], diagonal, dtype=bool)
+
+
+def tril(x: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros above the given diagonal."""
+    return elementwise.where(_lower(x, diagonal), x, x.dtype.type(0))  # type: ignore[no-any-return]
+
+
+def triu(x: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros below the given diagonal."""
+    return elementwise.where(_lower(x, diagonal - 1), x.dtype.type(0), x)  # type: ignore[no-any-return]
