@@ -1,0 +1,121 @@
+"""Activation functions and dropout. With `inplace=True` the input takes the result too."""
+
+import math
+
+import numpy as np
+
+from glassgrad.nn.functional.checks import check_channels, like_weight
+from glassgrad.ops import activations as ops
+from glassgrad.ops import elementwise, shaping
+from glassgrad.tensors import Tensor, aliasing
+from glassgrad.tensors.convert import Operand, as_floats, as_tensor
+from glassgrad.tensors.random import rng
+
+_NOISE_LEVELS = 2**16
+
+
+def _result(x: Tensor, out: Tensor, inplace: bool) -> Tensor:
+    return aliasing.assign(x, out) if inplace else out
+
+
+def relu(x: Operand, inplace: bool = False) -> Tensor:
+    """`max(x, 0)`. Its gradient at 0 is 0."""
+    x = as_tensor(x)
+    return _result(x, ops.relu(x), inplace)
+
+
+def leaky_relu(x: Operand, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """x above zero, and `negative_slope * x` elsewhere."""
+    x = as_floats(x)
+    return _result(x, ops.leaky_relu(x, float(negative_slope)), inplace)
+
+
+def prelu(x: Operand, weight: Tensor) -> Tensor:
+    """Leaky ReLU whose slope is a tensor: one number, or one for each channel (dimension 1)."""
+    x = like_weight(x, weight)
+    slopes = weight._data.size
+    if slopes == 1:
+        return ops.prelu(x, weight if weight.ndim <= x.ndim else shaping.reshape(weight, ()))
+    if x.ndim < 2:
+        raise ValueError(f"{slopes} slopes need a batch with channels, not shape {x.shape}.")
+    check_channels(x, slopes, "prelu")
+    return ops.prelu(x, shaping.reshape(weight, (slopes,) + (1,) * (x.ndim - 2)))
+
+
+def elu(x: Operand, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """x above zero, and `alpha * (exp(x) - 1)` elsewhere."""
+    x = as_floats(x)
+    return _result(x, ops.elu(x, float(alpha)), inplace)
+
+
+def gelu(x: Operand, approximate: str = "none") -> Tensor:
+    """x times the standard normal distribution function at x, or its "tanh" approximation."""
+    x = as_floats(x)
+    if approximate == "none":
+        return ops.gelu(x)
+    if approximate != "tanh":
+        raise ValueError(f'approximate must be "none" or "tanh", not {approximate!r}.')
+    return x * ops.sigmoid(x * math.sqrt(8 / math.pi) * (1 + 0.044715 * x.square()))
+
+
+def silu(x: Operand, inplace: bool = False) -> Tensor:
+    """`x * sigmoid(x)`."""
+    x = as_floats(x)
+    return _result(x, ops.silu(x), inplace)
+
+
+def softplus(x: Operand, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, or x itself where `beta * x` is above the threshold."""
+    x = as_floats(x)
+    scaled = x if beta == 1 else x * beta
+    out = ops.softplus(scaled) if beta == 1 else ops.softplus(scaled) / beta
+    linear = scaled > threshold
+    return elementwise.where(linear, x, out) if linear.any() else out
+
+
+def logsigmoid(x: Operand) -> Tensor:
+    """`log(sigmoid(x))`."""
+    return -ops.softplus(-as_floats(x))
+
+
+def _drop(x: Tensor, shape: tuple[int, ...], p: float, training: bool, inplace: bool) -> Tensor:
+    if not 0 <= p <= 1:
+        raise ValueError(f"The probability of dropping must be between 0 and 1, not {p}.")
+    if not training or p == 0:
+        return x
+    count = math.prod(shape)
+    noise = rng().bit_generator.random_raw(-(-count // 4)).view(np.uint16)[:count]
+    if len(shape) == 4:
+        # Laid out as images are in memory, whatever the layout of this one.
+        noise = noise.reshape(shape[0], *shape[2:], shape[1]).transpose(0, 3, 1, 2)
+    cutoff = min(round(p * _NOISE_LEVELS), _NOISE_LEVELS - 1)
+    scale = 1 / (1 - float(p)) if p < 1 else 0.0
+    return _result(x, ops.dropout(x, noise.reshape(shape), cutoff, scale), inplace)
+
+
+_REQUIRED = (
+    "{0} must be told whether it is training, or it would stay on after eval(). "
+    "Call F.{0}(x, p, training=self.training)."
+)
+
+
+def dropout(
+    x: Operand, p: float = 0.5, training: bool | None = None, inplace: bool = False
+) -> Tensor:
+    """In training, zero each element with probability p and scale the rest by `1 / (1 - p)`."""
+    if training is None:
+        raise TypeError(_REQUIRED.format("dropout"))
+    x = as_floats(x)
+    return _drop(x, x.shape, p, training, inplace)
+
+
+def dropout2d(
+    x: Operand, p: float = 0.5, training: bool | None = None, inplace: bool = False
+) -> Tensor:
+    """Dropout of whole feature maps of (N, C, H, W)."""
+    if training is None:
+        raise TypeError(_REQUIRED.format("dropout2d"))
+    x = as_floats(x)
+    if x.ndim != 4:
+        raise ValueError(f"dropout2d expects (batch, channels, height, width), not {x.shape}.")
+    return _drop(x, (*x.shape[:2], 1, 1), p, training, inplace)

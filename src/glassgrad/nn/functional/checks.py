@@ -1,0 +1,42 @@
+"""Reading and checking the arguments that several layers share."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from glassgrad.engine import Variable
+from glassgrad.nn.module import running_layer
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import as_floats, as_tensor
+
+Ints = int | Sequence[int]
+
+
+def like_weight(x: Any, weight: Tensor) -> Tensor:
+    """The input in the weight's dtype, so that a float64 batch works in a float32 model."""
+    if isinstance(x, Variable) and x._data.dtype is weight._data.dtype:
+        return x  # type: ignore[return-value]
+    return as_tensor(x, as_floats(weight).dtype)
+
+
+def per_side(value: Ints, name: str, least: int, sides: int = 2) -> Any:
+    """One whole number, at least `least`, for each spatial dimension."""
+    numbers = tuple(value) if isinstance(value, Sequence) else (value,)
+    numbers = tuple(map(operator.index, numbers * sides if len(numbers) == 1 else numbers))
+    if len(numbers) != sides or min(numbers) < least:
+        raise ValueError(f"{name} must be one or {sides} integers from {least} up, not {value}.")
+    return numbers
+
+
+def check_channels(x: Tensor, channels: int, function: str) -> None:
+    """Check the second dimension of a batch, and recognise one that has its channels last."""
+    if x.shape[1] == channels:
+        return
+    advice = "Check the layers before it."
+    if x.shape[-1] == channels:
+        order = (0, x.ndim - 1, *range(1, x.ndim - 1))
+        advice = f"The channels seem to come last: use x.permute{order}."
+    raise ValueError(
+        f"{running_layer(function)} expects {channels} channels in dimension 1 but got shape "
+        f"{x.shape}. {advice}"
+    )

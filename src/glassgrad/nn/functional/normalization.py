@@ -1,0 +1,90 @@
+"""Batch norm and layer norm."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from glassgrad.nn.functional.checks import check_channels, like_weight
+from glassgrad.nn.module import running_layer
+from glassgrad.ops import normalization as ops
+from glassgrad.ops.reductions import count
+from glassgrad.tensors import Tensor, aliasing
+from glassgrad.tensors.convert import Operand, as_floats, is_tracked
+
+
+def batch_norm(
+    x: Operand,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise each channel of (N, C, ...), then scale and shift it.
+
+    In training the batch's own mean and variance are used, and the running ones move towards them.
+    """
+    given = [part for part in (weight, bias, running_mean, running_var) if part is not None]
+    x = like_weight(x, given[0]) if given else as_floats(x)
+    if x.ndim < 2:
+        raise ValueError(f"{running_layer('batch_norm')} expects a batch but got shape {x.shape}.")
+    for part in given:
+        if part._data.ndim != 1:
+            raise ValueError(f"batch_norm needs one number a channel, not shape {part.shape}.")
+        check_channels(x, part._data.size, "batch_norm")
+    scale = np.ones(x.shape[1], x.dtype) if weight is None else weight
+    shift = np.zeros(x.shape[1], x.dtype) if bias is None else like_weight(bias, x)
+
+    if not training:
+        if running_mean is None or running_var is None:
+            raise ValueError("Outside training, batch_norm needs running_mean and running_var.")
+        center, variance = (like_weight(part, x) for part in (running_mean, running_var))
+        parts: list[Any] = [scale, shift, center, variance]
+        if not any(map(is_tracked, parts)):
+            parts = [getattr(part, "_data", part) for part in parts]
+        scale, shift, center, variance = (part.reshape(-1, *[1] * (x.ndim - 2)) for part in parts)
+        return ops.affine(x, center, scale / np.sqrt(variance + eps), shift)
+
+    axes = (0, *range(2, x.ndim))
+    n = count(x.shape, axes)
+    if n < 2:
+        raise ValueError(
+            f"{running_layer('batch_norm')} needs more than one value a channel to train, but got "
+            f"shape {x.shape}. Use a larger batch, drop the last short one, or call eval()."
+        )
+    center, variance = ops.moments(x._data, axes)
+    for running, now in (running_mean, center), (running_var, variance * (n / (n - 1))):
+        if running is not None:
+            old = running._data
+            aliasing.publish(running, (old + momentum * (now.ravel() - old)).astype(old.dtype))
+    return ops.standardize(x, scale, shift, center, variance, float(eps), axes)
+
+
+def layer_norm(
+    x: Operand,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise over the last dimensions, which have `normalized_shape`; scale and shift."""
+    x = as_floats(x) if weight is None else like_weight(x, weight)
+    last = (
+        tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+    )
+    shapes = [x.shape[-len(last) :], *(part.shape for part in (weight, bias) if part is not None)]
+    if any(shape != last for shape in shapes):
+        raise ValueError(
+            f"{running_layer('layer_norm')} expects an input that ends in {last}, and a weight "
+            f"and bias of that shape, but got {x.shape} and {shapes[1:]}."
+        )
+    axes = tuple(range(x.ndim - len(last), x.ndim))
+    out = ops.standardize(x, None, None, *ops.moments(x._data, axes), float(eps), axes)
+    if weight is None and bias is None:
+        return out
+    return ops.affine(
+        out, 0.0, 1.0 if weight is None else weight, 0.0 if bias is None else like_weight(bias, x)
+    )

@@ -1,0 +1,97 @@
+"""Pooling."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.nn.functional.checks import Ints, per_side
+from glassgrad.nn.functional.windows import batched, lay_out, unbatched
+from glassgrad.ops import pooling as ops
+from glassgrad.ops import reductions
+from glassgrad.ops.windows import Windows
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import DType, Operand, as_floats
+from glassgrad.tensors.products import matmul
+
+
+def _windows(
+    function: str,
+    x: Tensor,
+    size: Ints,
+    stride: Ints | None,
+    padding: Ints,
+    dilation: Ints,
+    ceil_mode: bool,
+) -> Windows:
+    stride = size if stride is None else stride
+    windows = lay_out(function, x._data.shape[2:], size, stride, padding, dilation, ceil_mode)
+    (top, left), (height, width) = windows.before, windows.size
+    if isinstance(padding, str) or top > height // 2 or left > width // 2:
+        raise ValueError(f"{function}'s padding can be half of {size} at most, not {padding!r}.")
+    return windows
+
+
+def max_pool2d(
+    x: Operand,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The largest value in each window of (N, C, H, W). In a tie the first gets the gradient."""
+    x = as_floats(x)
+    batch = batched(x, "max_pool2d")
+    windows = _windows("max_pool2d", batch, kernel_size, stride, padding, dilation, ceil_mode)
+    return unbatched(ops.max_pool(batch, windows), x)
+
+
+@functools.lru_cache(maxsize=256)
+def _divisors(windows: Windows, image: tuple[int, ...], with_padding: bool, dtype: DType) -> Array:
+    counts = []
+    for side, size, stride, _, pad, count in zip(image, *windows, strict=True):
+        starts = np.arange(count) * stride - pad
+        margin = pad if with_padding else 0
+        counts.append(np.minimum(starts + size, side + margin) - np.maximum(starts, -margin))
+    return np.outer(counts[0], counts[1]).astype(dtype)
+
+
+def avg_pool2d(
+    x: Operand,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """The mean of each window of (N, C, H, W)."""
+    x = as_floats(x)
+    batch = batched(x, "avg_pool2d")
+    windows = _windows("avg_pool2d", batch, kernel_size, stride, padding, 1, ceil_mode)
+    divisors = _divisors(windows, batch.shape[2:], count_include_pad, x.dtype)
+    return unbatched(ops.avg_pool(batch, windows, divisors), x)
+
+
+def _averager(side: int, count: int, dtype: DType) -> Array:
+    """A (count, side) matrix whose rows average the adaptive windows."""
+    ends = np.arange(count + 1)[:, None] * side
+    inside = (ends[:-1] // count <= np.arange(side)) & (np.arange(side) < -(-ends[1:] // count))
+    shares: Array = (inside / inside.sum(1, keepdims=True)).astype(dtype)
+    return shares
+
+
+def adaptive_avg_pool2d(x: Operand, output_size: int | Sequence[int | None]) -> Tensor:
+    """Average (N, C, H, W) down to the given height and width. None keeps a side as it is."""
+    x = as_floats(x)
+    batch = batched(x, "adaptive_avg_pool2d")
+    height, width = per_side(batch.shape[2:], "The input's size", 1)
+    wanted = output_size if isinstance(output_size, Sequence) else (output_size,) * 2
+    sides = [old if new is None else new for old, new in zip((height, width), wanted, strict=True)]
+    rows, columns = per_side(sides, "output_size", 1)
+    if rows == columns == 1:
+        return unbatched(reductions.mean(batch, (2, 3), None), x)
+    if height % rows == width % columns == 0:
+        return avg_pool2d(x, (height // rows, width // columns))
+    return matmul(_averager(height, rows, x.dtype), x) @ _averager(width, columns, x.dtype).T

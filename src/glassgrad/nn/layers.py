@@ -1,0 +1,138 @@
+"""Layers with weights: dense, convolutional and embedding."""
+
+import math
+
+import numpy as np
+
+from glassgrad.nn import functional as F
+from glassgrad.nn.functional.checks import Ints, per_side
+from glassgrad.nn.module import Module, Parameter
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import float32, wrap
+from glassgrad.tensors.random import rng
+
+
+def _initial(shape: tuple[int, ...], fan_in: int) -> Parameter:
+    """PyTorch's default: uniform within 1 / sqrt(fan_in).
+
+    In memory the first dimension comes last and the second next to last, as products read them.
+    """
+    if min(shape) < 0:
+        raise ValueError(f"A layer cannot have a weight of shape {shape}.")
+    bound = 1 / math.sqrt(fan_in) if fan_in else 0
+    order = (*range(2, len(shape)), 1, 0)[-len(shape) :]
+    values = rng().random([shape[axis] for axis in order], float32) * (2 * bound) - bound
+    return Parameter(wrap(values.transpose(np.argsort(order))))
+
+
+class Linear(Module):
+    """The dense layer: from (..., in_features) to (..., out_features)."""
+
+    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = _initial((out_features, in_features), in_features)
+        self.bias = _initial((out_features,), in_features) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight, self.bias)
+
+
+class _Convolution(Module):
+    _sides = 2
+    _transposed = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints | str = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        bias: bool = True,
+    ) -> None:
+        if (
+            min(groups, in_channels, out_channels) < 1
+            or in_channels % groups
+            or out_channels % groups
+        ):
+            raise ValueError(
+                f"{in_channels} input and {out_channels} output channels cannot be divided into "
+                f"{groups} groups."
+            )
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size = per_side(kernel_size, "kernel_size", 1, self._sides)
+        self.stride = per_side(stride, "stride", 1, self._sides)
+        self.padding = (
+            padding if isinstance(padding, str) else per_side(padding, "padding", 0, self._sides)
+        )
+        self.dilation = per_side(dilation, "dilation", 1, self._sides)
+        self.groups = groups
+        first, second = (out_channels, in_channels)[:: -1 if self._transposed else 1]
+        shape = (first, second // groups, *self.kernel_size)
+        self.weight = _initial(shape, math.prod(shape[1:]))
+        self.bias = _initial((out_channels,), math.prod(shape[1:])) if bias else None
+
+
+class Conv1d(_Convolution):
+    """Convolution of (N, in_channels, length)."""
+
+    _sides = 1
+
+    def forward(self, x: Tensor) -> Tensor:
+        settings = self.stride, self.padding, self.dilation, self.groups
+        return F.conv1d(x, self.weight, self.bias, *settings)
+
+
+class Conv2d(_Convolution):
+    """Convolution of (N, in_channels, H, W). `padding` may also be "same" or "valid"."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        settings = self.stride, self.padding, self.dilation, self.groups
+        return F.conv2d(x, self.weight, self.bias, *settings)
+
+
+class ConvTranspose2d(_Convolution):
+    """The transpose of `Conv2d`, which makes images larger."""
+
+    _transposed = True
+    padding: tuple[int, int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints = 0,
+        output_padding: Ints = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Ints = 1,
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias
+        )
+        self.output_padding = per_side(output_padding, "output_padding", 0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        settings = self.stride, self.padding, self.output_padding, self.groups, self.dilation
+        return F.conv_transpose2d(x, self.weight, self.bias, *settings)
+
+
+class Embedding(Module):
+    """A table with a learned vector for each integer. The one at `padding_idx` stays zero."""
+
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None
+    ) -> None:
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx = padding_idx
+        table = rng().standard_normal((num_embeddings, embedding_dim), float32)
+        if padding_idx is not None:
+            table[padding_idx] = 0
+        self.weight = Parameter(wrap(table))
+
+    def forward(self, indices: Tensor) -> Tensor:
+        return F.embedding(indices, self.weight, self.padding_idx)

@@ -1,0 +1,297 @@
+"""`Module`: a function with parameters."""
+
+from __future__ import annotations
+
+import textwrap
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from glassgrad.engine import no_grad, state
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import as_floats, as_tensor, wrap
+from glassgrad.tensors.gradients import Handle
+
+
+class Parameter(Tensor):
+    """A tensor that a module learns."""
+
+    def __init__(self, data: Any, requires_grad: bool = True, *, name: str | None = None) -> None:
+        source = as_floats(data) if requires_grad else as_tensor(data)
+        self._data = source._data
+        self.name = source.name if name is None else name
+        self.requires_grad = requires_grad
+
+
+class Mismatch(NamedTuple):
+    """The keys that `load_state_dict(strict=False)` passed over."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def _path(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix and name else prefix or name
+
+
+def _unpack(name: str, value: Any, around: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The modules and parameters in `value`, through lists, tuples and dicts."""
+    if isinstance(value, Module | Parameter):
+        yield name, value
+    elif isinstance(value, list | tuple | dict) and id(value) not in around:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if not isinstance(item, int | float | str):
+                yield from _unpack(f"{name}.{key}", item, (*around, id(value)))
+
+
+class Module:
+    """Subclass it, keep layers and parameters as attributes, and write `forward`.
+
+    Layers and parameters inside lists, tuples and dicts are found too.
+    """
+
+    training = True
+    _buffers: Mapping[str, bool] = {}  # each buffer's name, and whether it is saved
+    _pre_hooks: dict[object, Any] | None = None
+    _hooks: dict[object, Any] | None = None
+
+    forward: Callable[..., Any]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        outer = state.scope
+        state.scope = (weakref.ref(self), type(self), outer)
+        try:
+            if self._pre_hooks:
+                for hook in list(self._pre_hooks.values()):
+                    if (changed := hook(self, args)) is not None:
+                        args = changed if isinstance(changed, tuple) else (changed,)
+            out = self.forward(*args, **kwargs)
+        finally:
+            state.scope = outer
+        if self._hooks:
+            for hook in list(self._hooks.values()):
+                if (changed := hook(self, args, out)) is not None:
+                    out = changed
+        return out
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        replaced = isinstance(vars(self).get(name), Parameter)
+        if replaced and not isinstance(value, Parameter | None):
+            raise TypeError(
+                f"{name} is a parameter, and a {type(value).__name__} in its place would not be "
+                f"trained. Assign to {name}.data, or wrap the value in nn.Parameter."
+            )
+        super().__setattr__(name, value)
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call `hook(module, inputs)` before `forward`. What it returns replaces the inputs."""
+        return Handle(vars(self).setdefault("_pre_hooks", {}), hook)
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call `hook(module, inputs, output)` after `forward`. What it returns is the output."""
+        return Handle(vars(self).setdefault("_hooks", {}), hook)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Keep a tensor that is saved and converted with the module, but not trained."""
+        self._buffers = {**self._buffers, name: persistent}
+        setattr(self, name, None if tensor is None else as_tensor(tensor))
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        setattr(self, name, module)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        setattr(self, name, param)
+
+    def _members(self) -> list[tuple[str, Any]]:
+        """This module's own layers and parameters. A list adds only those not named otherwise."""
+        attributes = {k: v for k, v in vars(self).items() if k not in ("_hooks", "_pre_hooks")}
+        named = {id(value) for value in attributes.values()}
+        return [
+            (path, member)
+            for name, value in attributes.items()
+            for path, member in _unpack(name, value)
+            if member is value or id(member) not in named
+        ]
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return _unique((name, item) for name, item in self._members() if isinstance(item, Module))
+
+    def children(self) -> Iterator[Module]:
+        return (child for _, child in self.named_children())
+
+    def _walk(self, path: str, around: tuple[Module, ...] = ()) -> Iterator[tuple[str, Module]]:
+        """Every module by every path to it, parents first."""
+        yield path, self
+        around = (*around, self)
+        for name, member in self._members():
+            if isinstance(member, Module) and not any(member is outer for outer in around):
+                yield from member._walk(_path(path, name), around)
+
+    def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        """This module and all inside it, with their dotted paths."""
+        return _unique(self._walk(prefix))
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def _own_parameters(self) -> list[tuple[str, Tensor]]:
+        return [(name, item) for name, item in self._members() if isinstance(item, Parameter)]
+
+    def _own_buffers(self) -> list[tuple[str, Tensor]]:
+        return [(name, b) for name in self._buffers if (b := getattr(self, name)) is not None]
+
+    def _named(self, own: Any, prefix: str, recurse: bool) -> Iterator[tuple[str, Any]]:
+        modules = self._walk(prefix) if recurse else [(prefix, self)]
+        return _unique((_path(path, name), t) for path, m in modules for name, t in own(m))
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Every parameter once, with its dotted path."""
+        return self._named(Module._own_parameters, prefix, recurse)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Every parameter once: what an optimiser is given."""
+        for path, parameter in self.named_parameters(recurse=recurse):
+            # An optimiser sees no paths, but should name a parameter in its errors.
+            parameter._path = path
+            yield parameter
+
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        return self._named(Module._own_buffers, prefix, recurse)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Call `fn` on every module, children before their parent."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch norm to their training behaviour."""
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Switch dropout off, and batch norm to its running statistics."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for _, parameter in self.named_parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for _, parameter in self.named_parameters():
+            parameter.grad = None if set_to_none or parameter.grad is None else 0
+
+    def to(self, *targets: Any, **options: Any) -> Self:
+        """Convert the float parameters and buffers to a dtype. The only device is "cpu"."""
+        wrap(np.zeros(0)).to(*targets, **options)
+        for _, tensor in (*self.named_parameters(), *self.named_buffers()):
+            if tensor.is_floating_point():
+                grad = tensor.grad
+                tensor.data = wrap(tensor._data).to(*targets, **options)
+                tensor.grad = grad
+        return self
+
+    def cpu(self) -> Self:
+        return self
+
+    def float(self) -> Self:
+        return self.to(np.float32)
+
+    def double(self) -> Self:
+        return self.to(np.float64)
+
+    def _saved(self) -> dict[str, Tensor]:
+        return {
+            _path(path, name): tensor
+            for path, module in self._walk("")
+            for name, tensor in module._own_parameters() + module._own_buffers()
+            if module._buffers.get(name, True)
+        }
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A snapshot of the parameters and buffers by path. Later training does not change it."""
+        snapshot = {}
+        for path, tensor in self._saved().items():
+            snapshot[path] = wrap(tensor._data)
+            snapshot[path]._locked = (
+                f"{path} belongs to a state_dict(), which is a snapshot: writing to it would not "
+                "change the model. Put a new tensor in the dict and call load_state_dict."
+            )
+        return snapshot
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
+        """Take the values in `state_dict`: all of them or, after an error, none."""
+        own = self._saved()
+        values = {
+            key: as_tensor(state_dict[key], own[key].dtype) for key in own if key in state_dict
+        }
+        mismatch = Mismatch(
+            [key for key in own if key not in values], [key for key in state_dict if key not in own]
+        )
+        faults = [
+            f"{key} has shape {value.shape}, but the model's has {own[key].shape}"
+            for key, value in values.items()
+            if value.shape != own[key].shape
+        ]
+        if strict:
+            faults += [f"{key} is missing" for key in mismatch.missing_keys]
+            faults += [f"{key} is not in the model" for key in mismatch.unexpected_keys]
+        if faults:
+            lines = "\n  ".join(faults)
+            raise RuntimeError(f"The state does not fit {type(self).__name__}:\n  {lines}")
+        with no_grad():
+            for key, value in values.items():
+                own[key].copy_(value)
+        return mismatch
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows."""
+        return ", ".join(
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if name != "training" and not name.startswith("_") and _is_setting(value)
+        )
+
+    def __repr__(self) -> str:
+        lines = [f"({name}): {child!r}" for name, child in self.named_children()]
+        if not lines:
+            return f"{type(self).__name__}({self.extra_repr()})"
+        body = textwrap.indent("\n".join(lines), "  ")
+        return f"{type(self).__name__}(\n{body}\n)"
+
+
+def _is_setting(value: Any) -> bool:
+    items = value if isinstance(value, tuple) else [value]
+    return all(isinstance(item, int | float | str) for item in items)
+
+
+def _unique(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    for name, item in named:
+        if id(item) not in seen:
+            seen.add(id(item))
+            yield name, item
+
+
+def running_layer(function: str) -> str:
+    """For errors: `classifier.0 (Linear)` if a layer is running, or else the function's name."""
+    scope = state.scope
+    if scope is None:
+        return function
+    layer, kind = scope[0](), scope[1].__name__
+    while scope[2] is not None:
+        scope = scope[2]
+    path = next((path for path, module in scope[0]().named_modules() if module is layer), "")
+    label = f"{path} ({kind})" if path else kind
+    return label if type(layer).__module__.startswith("glassgrad.") else f"{function} in {label}"

@@ -1,0 +1,82 @@
+"""Layers that standardise their input."""
+
+from collections.abc import Sequence
+
+from glassgrad.nn import functional as F
+from glassgrad.nn.module import Module, Parameter, running_layer
+from glassgrad.tensors import Tensor, aliasing
+from glassgrad.tensors.arguments import to_shape
+from glassgrad.tensors.creation import ones, tensor, zeros
+
+
+class _BatchNorm(Module):
+    _ndims: tuple[int, ...]
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.weight = Parameter(ones(num_features)) if affine else None
+        self.bias = Parameter(zeros(num_features)) if affine else None
+        for name, start in (
+            ("running_mean", zeros(num_features)),
+            ("running_var", ones(num_features)),
+            ("num_batches_tracked", tensor(0)),
+        ):
+            self.register_buffer(name, start if track_running_stats else None)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim not in self._ndims:
+            wanted = " or ".join(map(str, self._ndims))
+            raise ValueError(
+                f"{running_layer('batch_norm')} expects {wanted} dimensions but got {x.shape}."
+            )
+        seen = self.num_batches_tracked
+        momentum = self.momentum
+        if momentum is None:
+            momentum = 0 if seen is None else 1 / (seen.item() + 1)
+        running = self.running_mean, self.running_var
+        by_batch = self.training or seen is None
+        out = F.batch_norm(x, *running, self.weight, self.bias, by_batch, momentum, self.eps)
+        if self.training and seen is not None:
+            aliasing.publish(seen, seen._data + 1)
+        return out
+
+
+class BatchNorm1d(_BatchNorm):
+    """Standardises each feature of (N, C) or (N, C, length) over the batch."""
+
+    _ndims = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Standardises each channel of (N, C, H, W) over the batch and the pixels."""
+
+    _ndims = (4,)
+
+
+class LayerNorm(Module):
+    """Standardises each sample over its last dimensions, which have `normalized_shape`."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+    ) -> None:
+        shape = self.normalized_shape = to_shape([normalized_shape])
+        self.eps = eps
+        self.weight = Parameter(ones(shape)) if elementwise_affine else None
+        self.bias = Parameter(zeros(shape)) if elementwise_affine and bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)

@@ -1,0 +1,60 @@
+"""Layers that shrink or flatten feature maps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from glassgrad.nn import functional as F
+from glassgrad.nn.functional.checks import Ints
+from glassgrad.nn.module import Module
+from glassgrad.tensors import Tensor, shaping
+
+
+@dataclass(eq=False, repr=False)
+class MaxPool2d(Module):
+    """The largest value in each window. The stride is the window's size unless given."""
+
+    kernel_size: Ints
+    stride: Ints | None = None
+    padding: Ints = 0
+    dilation: Ints = 1
+    ceil_mode: bool = field(default=False, kw_only=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        settings = self.stride, self.padding, self.dilation, self.ceil_mode
+        return F.max_pool2d(x, self.kernel_size, *settings)
+
+
+@dataclass(eq=False, repr=False)
+class AvgPool2d(Module):
+    """The mean of each window. The stride is the window's size unless given."""
+
+    kernel_size: Ints
+    stride: Ints | None = None
+    padding: Ints = 0
+    ceil_mode: bool = False
+    count_include_pad: bool = True
+
+    def forward(self, x: Tensor) -> Tensor:
+        settings = self.stride, self.padding, self.ceil_mode, self.count_include_pad
+        return F.avg_pool2d(x, self.kernel_size, *settings)
+
+
+@dataclass(eq=False, repr=False)
+class AdaptiveAvgPool2d(Module):
+    """Averages maps of any size down to `output_size`."""
+
+    output_size: int | Sequence[int | None]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.adaptive_avg_pool2d(x, self.output_size)
+
+
+@dataclass(eq=False, repr=False)
+class Flatten(Module):
+    """Makes each image of a batch a vector: row by row, map after map."""
+
+    start_dim: int = 1
+    end_dim: int = -1
+
+    def forward(self, x: Tensor) -> Tensor:
+        return shaping.flatten(x, self.start_dim, self.end_dim)

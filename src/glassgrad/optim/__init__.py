@@ -1,0 +1,6 @@
+"""Optimisers and learning-rate schedules."""
+
+from glassgrad.optim.algorithms import SGD, Adam, AdamW, RMSprop
+from glassgrad.optim.optimizer import Optimizer
+
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop"]

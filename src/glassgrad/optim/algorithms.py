@@ -1,0 +1,194 @@
+"""The optimisers. Each formula runs on arrays in NumPy and on vector registers in a kernel."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from glassgrad.kernels import pointwise
+from glassgrad.optim.optimizer import Group, Optimizer, Parameters, Update
+
+Step = tuple[Any, ...]
+
+
+@pointwise
+def _descend(g: Any, p: Any, lr: float) -> Step:
+    return (p - lr * g,)
+
+
+@pointwise
+def _momentum(g: Any, p: Any, velocity: Any, lr: float, momentum: float, share: float) -> Step:
+    velocity = momentum * velocity + share * g
+    return p - lr * velocity, velocity
+
+
+@pointwise
+def _nesterov(g: Any, p: Any, velocity: Any, lr: float, momentum: float, share: float) -> Step:
+    velocity = momentum * velocity + share * g
+    return p - lr * (g + momentum * velocity), velocity
+
+
+class SGD(Optimizer):
+    """Gradient descent, with momentum if asked. `weight_decay` is an L2 penalty."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = {"lr": lr, "momentum": momentum, "dampening": dampening, "nesterov": nesterov}
+        super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
+
+    def _check(self, group: Group) -> None:
+        super()._check(group)
+        if group["nesterov"] and (not group["momentum"] or group["dampening"]):
+            raise ValueError("nesterov needs a momentum above 0 and no dampening.")
+
+    def _update(self, group: Group, step: int) -> Update:
+        lr, momentum = float(group["lr"]), float(group["momentum"])
+        if not momentum:
+            return Update(_descend, (), (lr,))
+        share = 1.0 if step == 1 else 1 - float(group["dampening"])
+        formula = _nesterov if group["nesterov"] else _momentum
+        return Update(formula, ("momentum_buffer",), (lr, momentum, share))
+
+
+def _toward(average: Any, value: Any, rate: float) -> Any:
+    return average + (value - average) * rate
+
+
+@pointwise
+def _adam(
+    g: Any, p: Any, m: Any, v: Any, m_rate: float, v_rate: float, lr: float, eps: float
+) -> Step:
+    m, v = _toward(m, g, m_rate), _toward(v, g * g, v_rate)
+    return p - lr * m / (np.sqrt(v) + eps), m, v
+
+
+@pointwise
+def _adamw(g: Any, p: Any, m: Any, v: Any, shrink: float, *numbers: float) -> Step:
+    return _adam(g, p * shrink, m, v, *numbers)
+
+
+@pointwise
+def _amsgrad(g: Any, p: Any, m: Any, v: Any, peak: Any, shrink: float, *numbers: float) -> Step:
+    _, m, v = _adam(g, p, m, v, *numbers)
+    peak = np.maximum(peak, v)
+    lr, eps = numbers[2:]
+    return p * shrink - lr * m / (np.sqrt(peak) + eps), m, v, peak
+
+
+class Adam(Optimizer):
+    """Steps scaled by running means of the gradient and its square. `weight_decay` is L2."""
+
+    _decoupled = False
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = {"lr": lr, "betas": betas, "eps": eps, "amsgrad": amsgrad}
+        super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
+
+    def _check(self, group: Group) -> None:
+        super()._check(group)
+        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ValueError(f"betas must be two numbers from 0 up to 1, not {group['betas']}.")
+
+    def _l2(self, group: Group) -> float:
+        return 0.0 if self._decoupled else super()._l2(group)
+
+    def _update(self, group: Group, step: int) -> Update:
+        lr, (beta1, beta2) = float(group["lr"]), map(float, group["betas"])
+        # The means start at 0 and so are too small at first. The correction goes into lr and eps.
+        root = math.sqrt(1 - beta2**step)
+        numbers = 1 - beta1, 1 - beta2, lr * root / (1 - beta1**step), float(group["eps"]) * root
+        shrink = 1 - lr * float(group["weight_decay"]) if self._decoupled else 1.0
+        state = "exp_avg", "exp_avg_sq"
+        if group["amsgrad"]:
+            return Update(_amsgrad, (*state, "max_exp_avg_sq"), (shrink, *numbers))
+        if shrink == 1:
+            return Update(_adam, state, numbers)
+        return Update(_adamw, state, (shrink, *numbers))
+
+
+class AdamW(Adam):
+    """Adam whose `weight_decay` shrinks the weights directly, not through the gradient."""
+
+    _decoupled = True
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
+
+
+def _rms_move(g: Any, p: Any, spread: Any, velocity: Any, *numbers: float) -> Step:
+    lr, eps, momentum = numbers
+    velocity = momentum * velocity + g / (np.sqrt(spread) + eps)
+    return p - lr * velocity, velocity
+
+
+@pointwise
+def _rmsprop(g: Any, p: Any, velocity: Any, v: Any, rate: float, *numbers: float) -> Step:
+    v = _toward(v, g * g, rate)
+    return *_rms_move(g, p, v, velocity, *numbers), v
+
+
+@pointwise
+def _centered(g: Any, p: Any, velocity: Any, v: Any, m: Any, rate: float, *numbers: float) -> Step:
+    m, v = _toward(m, g, rate), _toward(v, g * g, rate)
+    return *_rms_move(g, p, np.maximum(v - m * m, 0), velocity, *numbers), v, m
+
+
+class RMSprop(Optimizer):
+    """Steps divided by a running root mean square of the gradient."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = {
+            "lr": lr,
+            "alpha": alpha,
+            "eps": eps,
+            "momentum": momentum,
+            "centered": centered,
+        }
+        super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
+
+    def _update(self, group: Group, step: int) -> Update:
+        numbers = [1 - float(group["alpha"]), *(float(group[n]) for n in ("lr", "eps", "momentum"))]
+        state = "momentum_buffer", "square_avg"
+        if group["centered"]:
+            return Update(_centered, (*state, "grad_avg"), numbers)
+        return Update(_rmsprop, state, numbers)

@@ -1,0 +1,181 @@
+"""What all optimisers share: groups, state, and the checks before a step."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassgrad.arrays import Array, all_finite
+from glassgrad.engine import enable_grad
+from glassgrad.kernels import pointwise
+from glassgrad.optim.bundle import Bundle, bundle_up
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import as_tensor, wrap
+
+Group = dict[str, Any]
+Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
+
+
+class Update(NamedTuple):
+    """One step of an algorithm: `p, *state = formula(g, p, *state, *numbers)`, elementwise."""
+
+    formula: Callable[..., tuple[Array, ...]]
+    state: Sequence[str]
+    numbers: Sequence[float]
+
+
+_adjusted = pointwise(lambda g, p, sign, decay: sign * g + decay * p)
+
+
+class Optimizer:
+    """Changes parameters by their gradients. `params` holds tensors, or dicts that make groups."""
+
+    def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
+        if isinstance(params, Tensor | set):
+            raise TypeError("An optimiser takes a list of tensors, such as model.parameters().")
+        self.defaults = dict(defaults)
+        self.param_groups: list[Group] = []
+        self._state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self._bundles: list[Bundle] = []
+        self._bundled: list[Any] = []
+        items: list[Any] = list(params)
+        if not items:
+            raise ValueError("The optimiser was given no parameters.")
+        for group in items if isinstance(items[0], Mapping) else [{"params": items}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Add parameters with settings of their own; the rest are the optimiser's."""
+        given = param_group["params"]
+        group = {**self.defaults, **param_group}
+        group["params"] = [given] if isinstance(given, Tensor) else list(given)
+        self._check(group)
+        seen = {id(p) for other in self.param_groups for p in other["params"]}
+        for p in group["params"]:
+            if not isinstance(p, Tensor):
+                raise TypeError(f"An optimiser takes tensors, not {type(p).__name__}.")
+            if not p.is_leaf:
+                raise ValueError(f"{p._label} is the result of an op, and so cannot be optimised.")
+            if id(p) in seen:
+                raise ValueError(f"{p._label} was given twice, and would move twice a step.")
+            seen.add(id(p))
+        self.param_groups.append(group)
+
+    def _check(self, group: Group) -> None:
+        for name in ("lr", "eps", "weight_decay", "momentum", "alpha"):
+            if not group.get(name, 0) >= 0:
+                raise ValueError(f"{name} must be 0 or more, not {group[name]}.")
+
+    def _update(self, group: Group, step: int) -> Update:
+        """The algorithm, for a group's settings and a step counted from 1."""
+        raise NotImplementedError
+
+    def _l2(self, group: Group) -> float:
+        """The multiple of each parameter that is added to its gradient."""
+        return float(group["weight_decay"])
+
+    @property
+    def state(self) -> dict[Tensor, dict[str, Any]]:
+        """What the algorithm remembers of each parameter."""
+        for bundle in self._bundles:
+            bundle.unpack(self._state)
+        self._bundles, self._bundled = [], []
+        return self._state
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, so that the next `backward()` starts afresh."""
+        for group in self.param_groups:
+            for p in group["params"]:
+                if set_to_none:
+                    p._grad = None
+                elif p._grad is not None:
+                    p.grad = 0
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Move every parameter that has a gradient. After an error, none has moved."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        bundles = self._live_bundles()
+        grads = [bundle.gradient() for bundle in bundles]
+        for bundle, g in zip(bundles, grads, strict=True):
+            if not all_finite(g):
+                bad = next(p for p in bundle.params if not p.grad.isfinite().all())  # type: ignore[union-attr]
+                raise FloatingPointError(
+                    f"{bad._label} has a NaN or an infinity in its gradient, so nothing was "
+                    "changed. Lower the learning rate, or find the cause with gg.detect_anomaly()."
+                )
+        for bundle, g in zip(bundles, grads, strict=True):
+            group, p = self.param_groups[bundle.group], bundle.values()
+            decay = self._l2(group)
+            if decay or group["maximize"]:
+                g = _adjusted(g, p, -1.0 if group["maximize"] else 1.0, decay)
+            bundle.advance(g, p, *self._update(group, bundle.steps + 1))
+        return loss
+
+    def _live_bundles(self) -> list[Bundle]:
+        live = []
+        for index, group in enumerate(self.param_groups):
+            for p in group["params"]:
+                if p._grad is not None:
+                    if p._grad._stale:
+                        raise RuntimeError(
+                            f"{p._label} still has the gradient of an earlier step, which "
+                            "backward() has added to. Call zero_grad() before each backward()."
+                        )
+                    live.append((index, id(p), p._data.shape, p._data.dtype))
+        if not live:
+            raise RuntimeError(
+                "No parameter has a gradient. Call backward() between zero_grad() and step(), "
+                "and give the optimiser the parameters of the model that made the loss."
+            )
+        if live != self._bundled:
+            self._bundles, self._bundled = bundle_up(self.param_groups, self.state), live
+        return self._bundles
+
+    def state_dict(self) -> dict[str, Any]:
+        """A snapshot of the settings and the state, with parameters numbered in order."""
+        params = [p for group in self.param_groups for p in group["params"]]
+        numbers = {id(p): number for number, p in enumerate(params)}
+        return {
+            "state": {
+                number: _copied(self.state[p]) for number, p in enumerate(params) if self.state[p]
+            },
+            "param_groups": [
+                {**group, "params": [numbers[id(p)] for p in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take the settings and the state: all of them or, after an error, none."""
+        saved = state_dict["param_groups"]
+        theirs, ours = ([len(g["params"]) for g in groups] for groups in (saved, self.param_groups))
+        if theirs != ours:
+            raise ValueError(f"The state has groups of {theirs} parameters, the optimiser {ours}.")
+        state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        for own, group in zip(self.param_groups, saved, strict=True):
+            if missing := [name for name in self.defaults if name not in group]:
+                raise ValueError(f"The state is not of {type(self).__name__}: it has no {missing}.")
+            for p, number in zip(own["params"], group["params"], strict=True):
+                state[p] = _copied(state_dict["state"].get(number, {}))
+                for name, value in state[p].items():
+                    if np.shape(value) not in (p.shape, ()):
+                        raise ValueError(
+                            f"{p._label} cannot take the saved {name} of shape {value.shape}."
+                        )
+        self._state, self._bundles, self._bundled = state, [], []
+        for own, group in zip(self.param_groups, saved, strict=True):
+            own.update(group, params=own["params"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_state": self.state, "_bundles": [], "_bundled": []}
+
+
+def _copied(entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: wrap(as_tensor(value)._data) if hasattr(value, "shape") else value
+        for name, value in entries.items()
+    }

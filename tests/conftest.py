@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import glassgrad as gg
+
+# Seeded and quick by default. `pytest --hypothesis-profile=thorough` searches further.
+common = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("quick", max_examples=25, derandomize=True, **common)
+settings.register_profile("thorough", max_examples=1000, **common)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    gg.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def torch():
+    """PyTorch, as an oracle. Tests that ask for it are skipped where it is not installed."""
+    torch = pytest.importorskip("torch")
+    torch.set_num_threads(1)
+    return torch
