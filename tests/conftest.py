@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -21,3 +23,12 @@ def torch():
     torch = pytest.importorskip("torch")
     torch.set_num_threads(1)
     return torch
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything that tests can use, so there a skip means a test was lost."""
+    report = yield
+    if report.skipped and os.environ.get("GLASSGRAD_FULL_TESTS"):
+        report.outcome, report.longrepr = "failed", f"Skipped in a full run: {report.longrepr}"
+    return report
