@@ -12,11 +12,28 @@ from glassgrad.nn.functional.activations import (
     silu,
     softplus,
 )
-from glassgrad.nn.functional.classification import cross_entropy
+from glassgrad.nn.functional.classification import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    nll_loss,
+    one_hot,
+)
 from glassgrad.nn.functional.convolution import conv1d, conv2d, conv_transpose2d
 from glassgrad.nn.functional.dense import embedding, linear
-from glassgrad.nn.functional.normalization import batch_norm, layer_norm
+from glassgrad.nn.functional.normalization import batch_norm, layer_norm, normalize
 from glassgrad.nn.functional.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
+from glassgrad.nn.functional.regression import (
+    cosine_similarity,
+    cosine_similarity_loss,
+    huber_loss,
+    l1_loss,
+    log_cosh_loss,
+    mape_loss,
+    mse_loss,
+    msle_loss,
+    smooth_l1_loss,
+)
 from glassgrad.tensors.pointwise import sigmoid, tanh
 from glassgrad.tensors.reducing import log_softmax, softmax
 
@@ -24,25 +41,39 @@ __all__ = [
     "adaptive_avg_pool2d",
     "avg_pool2d",
     "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
     "conv_transpose2d",
+    "cosine_similarity",
+    "cosine_similarity_loss",
     "cross_entropy",
     "dropout",
     "dropout2d",
     "elu",
     "embedding",
     "gelu",
+    "huber_loss",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
+    "log_cosh_loss",
     "log_softmax",
     "logsigmoid",
+    "mape_loss",
     "max_pool2d",
+    "mse_loss",
+    "msle_loss",
+    "nll_loss",
+    "normalize",
+    "one_hot",
     "prelu",
     "relu",
     "sigmoid",
     "silu",
+    "smooth_l1_loss",
     "softmax",
     "softplus",
     "tanh",

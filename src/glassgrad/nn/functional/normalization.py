@@ -1,4 +1,4 @@
-"""Batch norm and layer norm."""
+"""Batch norm, layer norm and vectors of length 1."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -88,3 +88,9 @@ def layer_norm(
     return ops.affine(
         out, 0.0, 1.0 if weight is None else weight, 0.0 if bias is None else like_weight(bias, x)
     )
+
+
+def normalize(x: Operand, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
+    """Divide the vectors along `dim` by their p-norm, or by `eps` if that is larger."""
+    x = as_floats(x)
+    return x / x.norm(p, dim, True).clamp(eps)
