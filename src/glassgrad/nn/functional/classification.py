@@ -1,5 +1,7 @@
 """Losses for a choice among classes. `reduction` is "mean", "sum" or "none"."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from glassgrad.arrays import Array

@@ -1,5 +1,7 @@
 """What the losses share: lining a target up with a prediction, and reducing the result."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
