@@ -1,0 +1,119 @@
+"""`draw`, and the drawing that it returns."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from glassgrad.tensors import Tensor
+from glassgrad.viz.faults import find_faults
+from glassgrad.viz.folding import Folding
+from glassgrad.viz.layers import Layers
+from glassgrad.viz.picture import Picture
+from glassgrad.viz.record import Record
+from glassgrad.viz.rendering import render
+
+FORMATS = ("svg", "png", "pdf", "dot", "html")
+FEWEST_NODES = 5
+
+
+class Drawing:
+    """A graph with the numbers that it had when it was drawn. Jupyter shows it inline.
+
+    `source` is its DOT text.
+    """
+
+    def __init__(self, picture: Picture) -> None:
+        self._picture = picture
+        self._graph = picture.graph()
+        self.source: str = self._graph.source
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write an .svg, .png, .pdf or .dot file, or an .html page that steps through the graph."""
+        path = Path(path)
+        kind = path.suffix.lower().removeprefix(".")
+        if kind not in FORMATS:
+            raise ValueError(f"Cannot save {str(path)!r}. End the name in .{', .'.join(FORMATS)}.")
+        path.write_bytes(self._as(kind))
+        return path
+
+    def _as(self, kind: str) -> bytes:
+        if kind == "dot":
+            return self.source.encode()
+        graph = self._graph.copy()
+        if kind == "png":
+            graph.attr(dpi="144")
+        return render(graph.source, kind)
+
+    def _repr_svg_(self) -> str:
+        svg = self._as("svg").decode()
+        return '<svg style="max-width:100%;height:auto"' + svg.partition("<svg")[2]
+
+    def __repr__(self) -> str:
+        return f"<Drawing of {len(self._picture.record.nodes):,} nodes: save() it to see it>"
+
+
+def draw(
+    output: Tensor | Exception,
+    model: Any = None,
+    *,
+    depth: int | None = None,
+    expand: str | Iterable[str] = (),
+    primitives: bool = False,
+    fold: bool = True,
+    max_nodes: int = 150,
+    horizontal: bool | None = None,
+) -> Drawing:
+    """Draw the graph behind `output`: a tensor, or an error of the gradient checker.
+
+    Call it after `backward()` and before `zero_grad()` to see gradients.
+
+    Args:
+        model: gives layers and parameters their paths. By default, the outermost layers called.
+        depth: how many levels of modules to open. By default, as many as read well.
+        expand: paths or class names of modules or layers to open, whatever the depth.
+        primitives: show the ops inside layers.
+        fold: in a crowded picture, make one node of a run of like blocks.
+        max_nodes: beyond this many, modules close and then the middle is elided.
+        horizontal: run left to right. By default, short graphs without layers do.
+
+    >>> a = Tensor(3.0, requires_grad=True, name="a")
+    >>> loss = a * a
+    >>> loss.backward()
+    >>> "a × a" in draw(loss).source
+    True
+    """
+    tensor = getattr(output, "output", None) if isinstance(output, Exception) else output
+    _check(tensor, output, model, depth, max_nodes)
+    record = Record(tensor)
+    layers = Layers(record.nodes, model)
+    faults = find_faults(record, getattr(output, "blamed", None))
+    folding = Folding(
+        record, layers, [expand] if isinstance(expand, str) else [*expand], primitives
+    )
+    cards = folding.cards(depth, fold, max_nodes, set(faults))
+    notes = folding.notes
+    if not record.went_back:
+        notes.append("No gradients yet: call backward() first.")
+    elif not all(map(record.gradient, layers.parameters)):
+        notes.append("Some .grad are None: draw before zero_grad(), or use gg.capture().")
+    return Drawing(Picture(record, layers, cards, faults, notes, horizontal))
+
+
+def _check(tensor: Any, given: Any, model: Any, depth: int | None, max_nodes: int) -> None:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(
+            "draw needs a tensor, such as a loss, or a gradient checker's error that holds one, "
+            f"not {type(given).__name__}."
+        )
+    if not tensor.requires_grad:
+        raise ValueError(
+            f"{tensor._label} has no graph to draw. Make the inputs with requires_grad=True, "
+            "and compute it outside no_grad() without detach() or .numpy()."
+        )
+    if model is not None and not hasattr(model, "named_modules"):
+        raise TypeError(f"model must be an nn.Module, not {type(model).__name__}.")
+    if depth is not None and depth < 0:
+        raise ValueError(f"depth must be 0 or more, not {depth}.")
+    if max_nodes < FEWEST_NODES:
+        raise ValueError(f"max_nodes must be {FEWEST_NODES} or more, not {max_nodes}.")

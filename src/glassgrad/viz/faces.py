@@ -1,0 +1,113 @@
+"""Choosing what each card says."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from glassgrad.engine import Node
+from glassgrad.viz.folding import Card, Item, nodes_in
+from glassgrad.viz.layers import Call, Layers
+from glassgrad.viz.numbers import counted, dimensions, norm
+from glassgrad.viz.record import Record
+
+MOST_TENSORS = 6
+
+
+class Bar(NamedTuple):
+    label: str
+    size: float
+    node: Node  # of those that it measures, the last to get its gradient
+
+
+@dataclass
+class Face:
+    title: str
+    aside: str = ""
+    path: str = ""
+    tensors: list[tuple[str, Node]] = field(default_factory=list)
+    measure: str = ""  # what the bars are
+    bars: list[Bar] = field(default_factory=list)
+    remark: str = ""
+
+
+def _kind(item: Item) -> str:
+    return item.kind if isinstance(item, Call) else item.op.name if item.op else "leaf"
+
+
+def _innermost(items: list[Item]) -> Iterator[Item]:
+    for item in items:
+        yield from _innermost(item.items) if isinstance(item, Call) and item.is_box else [item]
+
+
+class Faces:
+    def __init__(self, record: Record, layers: Layers, most_bars: int) -> None:
+        self.record, self.layers, self.most_bars = record, layers, most_bars
+
+    def of(self, card: Card) -> Face:
+        first, out = card.blocks[0][0], card.nodes[-1]
+        if card.kind == "tensor":
+            return Face(self.layers.title(out), dimensions(out.shape), tensors=[("", out)])
+
+        face = Face(_kind(first), f"→ {dimensions(out.shape)}" if out.shape else "")
+        listed = card.leaves
+        if card.kind == "layer" and isinstance(first, Call):
+            face.path = first.path
+            if len(listed) > MOST_TENSORS:
+                listed = self._profile(face, card, [[item] for item in _innermost([first])])
+        elif card.kind == "repeats":
+            face.title = f"{len(card.blocks):,} × ({', '.join(map(_kind, card.blocks[0]))})"
+            listed = self._profile(face, card, card.blocks)
+        else:
+            ops = Counter(node.op.name for node in card.nodes if node.op)
+            common = ", ".join(f"{count:,} {name}" for name, count in ops.most_common(3))
+            face = Face(f"{counted(len(card.nodes), 'node')} elided", remark=common)
+            self._profile(face, card, card.blocks)
+            return face
+
+        if len(listed) > MOST_TENSORS:
+            face.remark = f"{len(listed) - MOST_TENSORS:,} more tensors are not listed"
+        for leaf in listed[:MOST_TENSORS]:
+            name = leaf.name or self.layers.name(leaf).removeprefix(f"{face.path}.")
+            face.tensors.append((name or "leaf", leaf))
+        if out in self.record.values or self.record.gradient(out) or out.name:
+            face.tensors.append((out.name or "output", out))
+        return face
+
+    def _profile(self, face: Face, card: Card, blocks: list[list[Item]]) -> list[Node]:
+        """Give `face` a bar for each block. Return the leaves that no bar stands for."""
+        leaves = set(card.leaves)
+        used = [
+            list({p: None for node in nodes_in(block) for _, p in node.parents if p in leaves})
+            for block in blocks
+        ]
+        uses = Counter(leaf for block in used for leaf in block)
+        groups = [[leaf for leaf in block if uses[leaf] == 1] for block in used]
+        if sum(map(bool, groups)) > 1:
+            subject = "parameters" if leaves <= self.layers.parameters.keys() else "leaves"
+            left = [leaf for leaf in card.leaves if uses[leaf] > 1]
+        else:
+            subject, left = "outputs", card.leaves
+            groups = [nodes_in(block)[-1:] for block in blocks]
+
+        known = [
+            (number, group)
+            for number, group in enumerate(groups)
+            if group and all(map(self.record.gradient, group))
+        ]
+        count = min(len(known), self.most_bars)
+        caption = "grad"
+        for pick in range(count):
+            number, group = known[round(pick * (len(known) - 1) / max(count - 1, 1))]
+            gradients = [*filter(None, map(self.record.gradient, group))]
+            caption = ".grad" if any(g.caption == ".grad" for g in gradients) else caption
+            size = math.hypot(*(norm(gradient.array) for gradient in gradients))
+            first = blocks[number][0]
+            label = first.path if isinstance(first, Call) and subject != "outputs" else ""
+            label = label or self.layers.name(group[0]) or f"#{number + 1:,}"
+            face.bars.append(Bar(label, size, nodes_in(blocks[number])[0]))
+        face.measure = f"‖{caption}‖ of {subject}, log scale"
+        if count < len(known):
+            face.measure += f", {count} of {len(known):,}"
+        return left

@@ -1,0 +1,207 @@
+"""The look of cards and of the legend."""
+
+import itertools
+import math
+import textwrap
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.engine import Constant, Node
+from glassgrad.engine.graph import TINY
+from glassgrad.viz.faces import Face
+from glassgrad.viz.markup import cell, patch, table, text
+from glassgrad.viz.numbers import (
+    ALARM,
+    GREY,
+    INK,
+    PALE,
+    RAMP,
+    Scale,
+    blend,
+    dimensions,
+    heat_map,
+    norm,
+    written,
+)
+from glassgrad.viz.record import Gradient, Record
+
+HEAT = [(255, 255, 255), (45, 52, 64)]
+BORDER = "#aab2bd"
+LONGEST_BAR = 260
+LONGEST_ROW = 8
+
+
+def _lines(words: str, size: int, colour: str, width: int, bold: bool = False) -> list[list[str]]:
+    lines = [line for part in words.splitlines() for line in textwrap.wrap(part, width)]
+    return [[cell(text(line, size, colour, bold), align="left")] for line in lines]
+
+
+def _frame(parts: list[str], colour: str = BORDER, border: int = 1, fill: str = "white") -> str:
+    rows = [[cell(part)] for part in parts]
+    look = {"style": "rounded", "color": colour, "bgcolor": fill, "border": border}
+    return f"<{table(rows, cellspacing=3, cellpadding=0, **look)}>"
+
+
+def _heading(title: str, aside: str = "", path: str = "") -> str:
+    cells = [cell(text(title, 14, bold=True), align="left" if aside or path else "center")]
+    if path:
+        cells.insert(0, cell(text(path, 12, GREY), align="left", width=1))
+    if aside:
+        cells.append(cell(text(aside, 12, GREY), align="right"))
+    return table([cells], cellpadding=3)
+
+
+def _alarm(faults: list[list[str]]) -> str:
+    rows = []
+    for headline, *details in faults:
+        rows.append([cell(text(headline, 13, "white", bold=True), align="left")])
+        rows += [row for line in details for row in _lines(line, 11, "white", 64)]
+    return table(rows, bgcolor=ALARM, cellpadding=3)
+
+
+def warning_card(headline: str, lines: list[str]) -> str:
+    names = table([[cell(text(line), align="left")] for line in lines], cellpadding=2)
+    return _frame([_alarm([[headline]]), names], ALARM, 2)
+
+
+class Painter:
+    """With `anchored`, each number gets an id by which the page reveals it in its turn."""
+
+    def __init__(self, record: Record, faces: list[Face], anchored: bool) -> None:
+        self.record, self.anchored = record, anchored
+        self.serial = itertools.count()
+        self.captions: set[str] = set()
+        self.has_heat_maps = False
+        shown = [g for face in faces for _, node in face.tensors for g in record.gradients(node)]
+        self.sizes = [norm(g.array) for g in shown] + [b.size for f in faces for b in f.bars]
+        self.scale = Scale(self.sizes)
+
+    def _anchor(self, role: str, node: Node) -> dict[str, object]:
+        if not self.anchored:
+            return {}
+        return {"id": f"{role}-{self.record.index[node]}-{next(self.serial)}", "href": "#"}
+
+    def card(self, face: Face, faults: list[list[str]]) -> str:
+        parts = [_heading(face.title, face.aside, face.path)]
+        if face.bars:
+            parts.append(self._bars(face))
+        # A layer with large weights is read at a glance: its small bias is summed up as well.
+        small = not face.bars and all(
+            math.prod(node.shape) <= TINY for _, node in face.tensors if node.op is None
+        )
+        rows = [row for label, node in face.tensors if (row := self._tensor(label, node, small))]
+        if rows:
+            parts.append(table(rows, cellspacing=2, cellpadding=0))
+        if face.remark:
+            parts.append(table([[cell(text(face.remark, 11, GREY))]], cellpadding=2))
+        if faults:
+            return _frame([*parts, _alarm(faults)], ALARM, 2)
+        return _frame(parts)
+
+    def constant(self, constant: Constant) -> str:
+        parts = [_heading(constant.name or "input", dimensions(constant.shape))]
+        if constant.value is not None and 0 < constant.value.size <= TINY:
+            parts.append(self._numbers("data", constant.value))
+        return _frame(parts, fill=PALE)
+
+    def _tensor(self, label: str, node: Node, small: bool) -> list[str]:
+        """A row of a card: numbers, or else a shape, a heat map and a norm."""
+        value, gradients = self.record.values.get(node), self.record.gradients(node)
+        self.captions.update(gradient.caption for gradient in gradients)
+        row = [cell(text(label), align="left", cellpadding=2)] if label else []
+        on_grad = [self._anchor("grad", node) for _ in range(3)]
+        if 0 in node.shape:
+            return row
+        if value is not None and (value.size == 1 or (small and value.size <= TINY)):
+            row.append(cell(self._numbers("data", value), **self._anchor("data", node)))
+            for gradient, anchor in zip(gradients, on_grad, strict=False):
+                row.append(cell(self._numbers(*gradient), **anchor))
+            return row
+        if label:
+            row.append(cell(text(dimensions(node.shape), 11, GREY), align="left", cellpadding=2))
+        if gradients:
+            both = [self._heat_map(gradients[0].array), self._norm(gradients[0])]
+            row.append(cell(table([both]), align="right", **on_grad[0]))
+        return row
+
+    def _numbers(self, caption: str, array: Array) -> str:
+        def colours(number: float) -> tuple[str, str]:
+            neutral = caption == "data" and math.isfinite(number)
+            return (PALE, INK) if neutral else self.scale.colours(abs(number))
+
+        if array.size == 1:
+            fill, ink = colours(number := array.item())
+            both = [cell(text(caption, 10, ink)), cell(text(written(number), 13, ink))]
+            return table([both], bgcolor=fill, cellpadding=3)
+        width = array.shape[-1] if array.shape[-1] <= LONGEST_ROW else LONGEST_ROW // 2
+        cells = []
+        for number in np.ravel(array).tolist():
+            fill, ink = colours(number)
+            words = text(written(number, 3), 11, ink)
+            cells.append(cell(words, bgcolor=fill, align="right", cellpadding=2))
+        rows = [cells[start : start + width] for start in range(0, len(cells), width)]
+        return table([[cell(text(caption, 10, GREY), colspan=width)], *rows])
+
+    def _norm(self, gradient: Gradient) -> str:
+        fill, ink = self.scale.colours(size := norm(gradient.array))
+        caption = cell(text(f"‖{gradient.caption}‖", 10, ink), align="left")
+        number = cell(text(written(size, 3), 12, ink), align="right", width=56)
+        return cell(table([[caption, number]], bgcolor=fill, cellpadding=3))
+
+    def _heat_map(self, array: Array) -> str:
+        self.has_heat_maps = True
+        grid = heat_map(array)
+        width, height = 50 // grid.shape[1], min(20 // len(grid), 10)
+        rows = [
+            [patch(blend(HEAT, x) if math.isfinite(x) else ALARM, width, height) for x in row]
+            for row in grid.tolist()
+        ]
+        return cell(table(rows, border=1, color=BORDER, fixedsize="false"), width=58)
+
+    def _bars(self, face: Face) -> str:
+        self.captions.add(".grad" if ".grad" in face.measure else "grad")
+        rows = [[cell(), cell(text(face.measure, 11, GREY), align="left")]]
+        for label, size, node in face.bars:
+            length = 4 + round(LONGEST_BAR * self.scale.place(size))
+            bar = cell(
+                bgcolor=self.scale.colours(size)[0],
+                **{
+                    "width": length,
+                    "height": 14,
+                    "fixedsize": "true",
+                    "border": 1,
+                    "color": BORDER,
+                },
+            )
+            rest = LONGEST_BAR + 64 - length
+            number = cell(text(f" {written(size, 2)}", 12), align="left", width=rest)
+            name = cell(text(f"{label} ", 12, GREY), align="right")
+            rows.append([name, cell(table([[bar, number]]), **self._anchor("grad", node))])
+        return table(rows, cellspacing=1)
+
+    def legend(self, notes: list[str]) -> str:
+        """The colour scale and the notes. Call it last: it explains only what was used."""
+        rows = [[cell(height=8)]]
+        if self.sizes:
+            rows.append([cell(self._ramp())])
+        if self.has_heat_maps:
+            notes = ["Heat maps show where a gradient is large (dark) within its tensor.", *notes]
+        if ".grad" in self.captions:
+            notes = [*notes, ".grad is what a tensor holds now, which may sum several passes."]
+        if notes:
+            lines = [row for note in notes for row in _lines(note, 11, GREY, 72)]
+            rows.append([cell(table(lines))])
+        return f"<{table(rows, cellspacing=3)}>"
+
+    def _ramp(self) -> str:
+        low, high = self.scale.low, self.scale.high
+        count = min(high - low, 6)
+        powers = [round(low + (high - low) * i / count) for i in range(count + 1)]
+        cells = [cell(text("gradient size, log scale ", 11, GREY))]
+        for power in powers:
+            place = (power - low) / (high - low)
+            label = written(10.0**power) if abs(power) < 3 else f"1e{power}"
+            words = text("≤" * (power == low) + label, 11, "white" if place > 0.68 else INK)
+            cells.append(cell(words, bgcolor=blend(RAMP, place), width=40))
+        return table([cells], cellpadding=3)
