@@ -1,262 +1,84 @@
 """A readable autograd engine on NumPy."""
 
-from importlib import import_module
-from typing import Any
+# A star brings in the names in that module's `__all__`.
+# ruff: noqa: F403
 
-from numpy import bool, float16, float32, float64, inf, int8, int16, int32, int64, nan, pi, uint8
-from numpy import float32 as float
-from numpy import float64 as double
-from numpy import int64 as long
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
 
-from glassgrad import autograd, nn, optim
-from glassgrad.engine import enable_grad, no_grad, set_grad_enabled
-from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import as_tensor
-from glassgrad.tensors.creation import (
-    arange,
-    eye,
-    from_dlpack,
-    from_numpy,
-    full,
-    full_like,
-    linspace,
-    ones,
-    ones_like,
-    rand,
-    rand_like,
-    randint,
-    randn,
-    randn_like,
-    randperm,
-    tensor,
-    zeros,
-    zeros_like,
-)
-from glassgrad.tensors.indexing import gather
-from glassgrad.tensors.pointwise import (
-    abs,
-    add,
-    allclose,
-    ceil,
-    clamp,
-    cos,
-    div,
-    eq,
-    equal,
-    exp,
-    expm1,
-    floor,
-    ge,
-    gt,
-    isfinite,
-    isinf,
-    isnan,
-    le,
-    log,
-    log1p,
-    lt,
-    masked_fill,
-    maximum,
-    minimum,
-    mul,
-    ne,
-    neg,
-    pow,
-    relu,
-    round,
-    rsqrt,
-    sigmoid,
-    sign,
-    sin,
-    sqrt,
-    square,
-    sub,
-    tanh,
-    where,
-)
-from glassgrad.tensors.products import matmul
-from glassgrad.tensors.random import Generator, manual_seed
-from glassgrad.tensors.reducing import (
-    all,
-    amax,
-    amin,
-    any,
-    argmax,
-    argmin,
-    argsort,
-    cumsum,
-    log_softmax,
-    logsumexp,
-    max,
-    mean,
-    min,
-    norm,
-    prod,
-    softmax,
-    sort,
-    std,
-    sum,
-    topk,
-    var,
-)
-from glassgrad.tensors.shaping import (
-    cat,
-    chunk,
-    clone,
-    flatten,
-    flip,
-    permute,
-    reshape,
-    split,
-    squeeze,
-    stack,
-    transpose,
-    tril,
-    triu,
-    unbind,
-    unsqueeze,
-)
+from numpy import e as e
+from numpy import inf as inf
+from numpy import nan as nan
+from numpy import pi as pi
 
-__all__ = [
-    "Generator",
-    "Tensor",
-    "abs",
-    "add",
-    "all",
-    "allclose",
-    "amax",
-    "amin",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "argsort",
-    "as_tensor",
-    "autograd",
-    "bool",
-    "cat",
-    "ceil",
-    "chunk",
-    "clamp",
-    "clone",
-    "cos",
-    "cumsum",
-    "div",
-    "double",
-    "enable_grad",
-    "eq",
-    "equal",
-    "exp",
-    "expm1",
-    "eye",
-    "flatten",
-    "flip",
-    "float",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "from_dlpack",
-    "from_numpy",
-    "full",
-    "full_like",
-    "gather",
-    "ge",
-    "gt",
-    "inf",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "le",
-    "linspace",
-    "log",
-    "log1p",
-    "log_softmax",
-    "logsumexp",
-    "long",
-    "lt",
-    "manual_seed",
-    "masked_fill",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "mul",
-    "nan",
-    "ne",
-    "neg",
-    "nn",
-    "no_grad",
-    "norm",
-    "ones",
-    "ones_like",
-    "optim",
-    "permute",
-    "pi",
-    "pow",
-    "prod",
-    "rand",
-    "rand_like",
-    "randint",
-    "randn",
-    "randn_like",
-    "randperm",
-    "relu",
-    "reshape",
-    "round",
-    "rsqrt",
-    "set_grad_enabled",
-    "sigmoid",
-    "sign",
-    "sin",
-    "softmax",
-    "sort",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "std",
-    "sub",
-    "sum",
-    "tanh",
-    "tensor",
-    "topk",
-    "transpose",
-    "tril",
-    "triu",
-    "uint8",
-    "unbind",
-    "unsqueeze",
-    "var",
-    "where",
-    "zeros",
-    "zeros_like",
-]
+from glassgrad import autograd as autograd
+from glassgrad import nn as nn
+from glassgrad import optim as optim
+from glassgrad.engine import enable_grad as enable_grad
+from glassgrad.engine import no_grad as no_grad
+from glassgrad.engine import set_grad_enabled as set_grad_enabled
+from glassgrad.kernels import get_num_threads as get_num_threads
+from glassgrad.kernels import set_num_threads as set_num_threads
+from glassgrad.tensors import Tensor as Tensor
+from glassgrad.tensors.convert import as_tensor as as_tensor
+from glassgrad.tensors.convert import is_tensor as is_tensor
+from glassgrad.tensors.creation import *
+from glassgrad.tensors.devices import *
+from glassgrad.tensors.diagonals import *
+from glassgrad.tensors.dtypes import *
+from glassgrad.tensors.einsum import einsum as einsum
+from glassgrad.tensors.formulas import *
+from glassgrad.tensors.gradients import inference_mode as inference_mode
+from glassgrad.tensors.gradients import is_grad_enabled as is_grad_enabled
+from glassgrad.tensors.indexing import *
+from glassgrad.tensors.pointwise import *
+from glassgrad.tensors.products import *
+from glassgrad.tensors.random import Generator as Generator
+from glassgrad.tensors.random import manual_seed as manual_seed
+from glassgrad.tensors.reducing import *
+from glassgrad.tensors.sampling import *
+from glassgrad.tensors.selecting import *
+from glassgrad.tensors.shaping import *
 
-# These load on first use, so that `import glassgrad` stays quick.
-_LAZY = {
-    "capture": "viz",
-    "draw": "viz",
-    "load": "checkpoint",
-    "save": "checkpoint",
-    "detect_anomaly": "autograd",
-    "summary": "nn.summary",
-    "evaluate": "training",
-    "fit": "training",
-    "predict": "training",
-}
+Size = tuple
+numel = Tensor.numel
+is_floating_point = Tensor.is_floating_point
 
+if TYPE_CHECKING:
+    from glassgrad import data as data
+    from glassgrad import testing as testing
+    from glassgrad import training as training
+    from glassgrad import viz as viz
+    from glassgrad.autograd import detect_anomaly as detect_anomaly
+    from glassgrad.checkpoint import load as load
+    from glassgrad.checkpoint import save as save
+    from glassgrad.nn.summary import summary as summary
+    from glassgrad.training import evaluate as evaluate
+    from glassgrad.training import fit as fit
+    from glassgrad.training import predict as predict
+    from glassgrad.viz import capture as capture
+    from glassgrad.viz import draw as draw
+else:
+    # The same names load on first use, so that `import glassgrad` stays quick.
+    _PACKAGES = ("data", "testing", "training", "viz")
+    _LAZY = {
+        "capture": "viz",
+        "draw": "viz",
+        "load": "checkpoint",
+        "save": "checkpoint",
+        "detect_anomaly": "autograd",
+        "summary": "nn.summary",
+        "evaluate": "training",
+        "fit": "training",
+        "predict": "training",
+    }
 
-def __getattr__(name: str) -> Any:
-    if name in ("data", "testing", "training", "viz"):
-        return import_module(f"glassgrad.{name}")
-    if name in _LAZY:
-        return getattr(import_module(f"glassgrad.{_LAZY[name]}"), name)
-    raise AttributeError(f"module 'glassgrad' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        if name in _PACKAGES:
+            return _import_module(f"glassgrad.{name}")
+        if name in _LAZY:
+            return getattr(_import_module(f"glassgrad.{_LAZY[name]}"), name)
+        raise AttributeError(f"module 'glassgrad' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_PACKAGES, *_LAZY} - {"Any", "TYPE_CHECKING"})

@@ -89,6 +89,16 @@ def _normal_density(x: Value) -> Value:
     return np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
 
 
+@quiet
+def _erf(x: Any) -> Any:
+    # Near 0, where the distribution function is about 1/2, only a series keeps the digits.
+    terms = [(-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(8, -1, -1)]
+    series = functools.reduce(lambda total, term: total * x * x + term, terms)
+    near = series * x * (2 / math.sqrt(math.pi))
+    return np.where(np.abs(x) < 0.25, near, 2 * _normal_cdf(x * math.sqrt(2)) - 1)
+
+
+erf = Op("erf", _erf, Kind.SCALES, x=lambda g, x: g * np.exp(-x * x) * (2 / math.sqrt(math.pi)))
 normal_cdf = elementwise("normal_cdf", _normal_cdf, x=lambda g, x: g * _normal_density(x))
 gelu = elementwise(
     "gelu",

@@ -60,6 +60,12 @@ remainder = Op(
     "remainder", quiet(operator.mod), Kind.SCALES, x=lambda g: g, y=lambda g, x, y: -g * (x // y)
 )
 
+
+def _radius_squared(y: Value, x: Value) -> Value:
+    """1 at the origin, which gives an angle there the gradient 0."""
+    return x * x + y * y + ((x == 0) & (y == 0))
+
+
 square = elementwise("square", lambda x: x * x, x=lambda g, x: g * (2 * x))
 power = Op(
     "pow",
@@ -83,6 +89,13 @@ log = elementwise("log", quiet(np.log), x=lambda g, x: g / x)
 log1p = elementwise("log1p", quiet(np.log1p), x=lambda g, x: g / (1 + x))
 sin = Op("sin", quiet(np.sin), Kind.SCALES, x=lambda g, x: g * np.cos(x))
 cos = Op("cos", quiet(np.cos), Kind.SCALES, x=lambda g, x: -g * np.sin(x))
+atan2 = Op(
+    "atan2",
+    np.arctan2,
+    Kind.SCALES,
+    y=lambda g, y, x: g * x / _radius_squared(y, x),
+    x=lambda g, y, x: -g * y / _radius_squared(y, x),
+)
 tanh = elementwise("tanh", np.tanh, x=lambda g, out: g * (1 - out * out))
 absolute = elementwise("abs", np.abs, Kind.MASKS, x=lambda g, x: keep(g, x > 0) - keep(g, x < 0))
 
@@ -91,7 +104,7 @@ def _stepwise(function: Callable[..., Any]) -> Op:
     return Op(function.__name__, function, Kind.MASKS, x=lambda g: keep(g, np.False_))
 
 
-sign, floor, ceil, rint = map(_stepwise, (np.sign, np.floor, np.ceil, np.rint))
+sign, floor, ceil, rint, trunc = map(_stepwise, (np.sign, np.floor, np.ceil, np.rint, np.trunc))
 
 
 def _share(g: Value, loses: Value, ties: Value) -> Value:

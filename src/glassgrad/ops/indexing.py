@@ -30,6 +30,10 @@ def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
         out = np.zeros(shape, values.dtype)
         out[key] = values
         return out
+    if values.dtype.kind != "f":
+        out = np.zeros(shape, values.dtype)
+        np.add.at(out, key, values)
+        return out
     # bincount adds in float64, and is many times faster than np.add.at in several dimensions.
     size = math.prod(shape)
     places = np.arange(size).reshape(shape)[key]
@@ -42,6 +46,15 @@ index: Op = Op(
 )
 scatter_add: Op = Op(
     "scatter_add", _scatter_add, Kind.MOVES, values=lambda g, key: index(g, key), key=None, to=None
+)
+
+# Of square matrices. Unlike indexing with arrays, it gives a view.
+diagonal = Op(
+    "diagonal",
+    lambda x, size: np.einsum("...ii->...i", x),
+    Kind.MASKS,
+    x=lambda g, size, shape: scatter_add(g, (..., np.arange(size), np.arange(size)), shape),
+    size=None,
 )
 
 

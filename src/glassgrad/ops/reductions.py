@@ -79,16 +79,18 @@ cumsum: Op = Op(
 )
 
 
-def _product_before(x: Value) -> Value:
-    """The product of the elements before each one in the last axis, by doubling the reach."""
-    before = put(x, x[..., :-1], (..., slice(1, None)))
-    before = put(before, 1, (..., slice(1)))
+def running_product(x: Value) -> Value:
+    """The product up to each element of the last axis, by doubling the reach. It never divides."""
     reach = 1
     while reach < x.shape[-1]:
-        longer = before[..., reach:] * before[..., :-reach]
-        before = put(before, longer, (..., slice(reach, None)))
+        x = put(x, x[..., reach:] * x[..., :-reach], (..., slice(reach, None)))
         reach *= 2
-    return before
+    return x
+
+
+def _product_before(x: Value) -> Value:
+    shifted = put(x, x[..., :-1], (..., slice(1, None)))
+    return running_product(put(shifted, 1, (..., slice(1))))
 
 
 def _prod_rule(g: Value, x: Value) -> Value:

@@ -68,6 +68,15 @@ def detach(x: Tensor) -> Tensor:
     return view
 
 
+def detach_(x: Tensor) -> Tensor:
+    """Cut x off its graph, in place."""
+    if x._base is not None:
+        x._base = detach(x._base)
+    _adopt(x, None)
+    x._logits = None
+    return x
+
+
 def view(x: Tensor, op: Op, argument: Any) -> Tensor:
     """`op(x, argument)`, where the op only shows x's elements in another arrangement."""
     if x._node is not None and not state.recording:
@@ -97,6 +106,12 @@ def layout(x: Tensor) -> Array:
     return np.asarray(replay(x._steps, np.empty(base.shape, bool)))
 
 
+def same_elements(x: Tensor, other: object) -> bool:
+    """Whether `other` is x or one of its `detach()`s."""
+    family, steps = getattr(other, "_family", None), getattr(other, "_steps", None)
+    return other is x or (family is not None and family is x._family and steps is x._steps)
+
+
 def leave_family(x: Tensor) -> None:
     if x._family is not None:
         # The views of x keep the old values, and need a base that does too.
@@ -121,12 +136,15 @@ def set_data(x: Tensor, data: Array) -> None:
 
 
 def publish(x: Tensor, data: Array) -> None:
-    """Give x's base new values, and show them in every tensor that shares them."""
+    """Give x new values, and show them in every tensor that shares them. The graph stays."""
     if x._family is None:
         set_data(x, data)
-        return
-    for member in _members(x):
-        set_data(member, replay(member._steps, data))
+    elif x._base is None:
+        for member in _members(x):
+            set_data(member, replay(member._steps, data))
+    else:
+        _check_distinct(x)
+        _overwrite(x, (...,), data)
 
 
 def _adopt(x: Tensor, node: Node | None) -> None:
@@ -141,12 +159,17 @@ def _adopt(x: Tensor, node: Node | None) -> None:
 def _check_writable(x: Tensor) -> None:
     if x._locked:
         raise RuntimeError(x._locked)
+    # A view with a node, of a base with none, is a leaf itself or comes from one.
     node = _base(x)._node
-    if state.recording and node is not None and node.op is None:
+    if state.recording and (x._node is not None if node is None else node.op is None):
         raise RuntimeError(
             f"{_base(x)._label} is a leaf that requires a gradient, so it cannot be changed while "
             "the graph is being recorded. Change it under gg.no_grad(), or change a clone()."
         )
+    _check_distinct(x)
+
+
+def _check_distinct(x: Tensor) -> None:
     if x._base is not None and 0 in x._data.strides:
         shown = layout(x)
         if any(size > 1 and not step for size, step in zip(x.shape, shown.strides, strict=True)):
@@ -200,9 +223,10 @@ def _overwrite(x: Tensor, key: Key, values: Array) -> None:
     for member in members:
         member._data = values
     try:
-        flags = box[0].flags.owndata and box[0].flags.c_contiguous
-        if not flags or _holders(box) > _ONLY_THE_BOX:
-            box[0] = np.array(box[0], order="C")
+        # Steps that reshape give a view only of a contiguous array.
+        fits = box[0].flags.owndata and (not x._steps or box[0].flags.c_contiguous)
+        if not fits or _holders(box) > _ONLY_THE_BOX:
+            box[0] = np.array(box[0], order="C" if x._steps else "K")
         np.asarray(replay(x._steps, box[0]))[key] = values
     finally:
-        publish(x, box[0])
+        publish(_base(x), box[0])

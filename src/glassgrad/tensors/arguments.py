@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from glassgrad.arrays import Axes, Shape
 
 F = TypeVar("F", bound=Callable[..., Any])
+Size: TypeAlias = int | Sequence[int]
 Dims: TypeAlias = int | Sequence[int] | None
 
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}

@@ -21,6 +21,10 @@ float32: DType = np.dtype(np.float32)
 int64: DType = np.dtype(np.int64)
 
 _RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+_DTYPES: dict[tuple[str, int], DType] = {
+    (code[0], int(code[1])): np.dtype(code)
+    for code in ("b1", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8")
+}
 _DEFAULT = (np.dtype(bool), int64, float32)
 
 
@@ -35,10 +39,11 @@ def check_device(device: object) -> None:
 
 
 def to_dtype(dtype: Any) -> DType:
-    result: DType = np.dtype(dtype)
-    if result.kind not in _RANK:
-        raise TypeError(f"A tensor holds booleans, integers or floats, not {result}.")
-    return result if result.isnative else result.newbyteorder("=")
+    """NumPy's one native object for the dtype, so that dtypes can be compared with `is`."""
+    found = np.dtype(dtype)
+    if (found.kind, found.itemsize) not in _DTYPES:
+        raise TypeError(f"A tensor holds booleans, integers or floats, not {found}.")
+    return _DTYPES[found.kind, found.itemsize]
 
 
 def to_array(data: Any, dtype: Any = None) -> Array:
@@ -50,7 +55,8 @@ def to_array(data: Any, dtype: Any = None) -> Array:
         raise TypeError(f"A tensor holds booleans, integers or floats, not {array.dtype}.")
     if dtype is None:
         dtype = float32 if array.dtype == np.float64 and _is_python(data) else array.dtype
-    return array.astype(to_dtype(dtype), copy=False)
+    dtype = to_dtype(dtype)
+    return array if array.dtype is dtype else array.astype(dtype)
 
 
 def _is_python(data: Any) -> bool:
@@ -69,6 +75,11 @@ def as_tensor(data: Any, dtype: Any = None, device: object = None) -> Tensor:
     if dtype is None or dtype is data._data.dtype or (dtype := to_dtype(dtype)) == data._data.dtype:
         return tensor
     return cast(tensor if dtype.kind == "f" else wrap(data._data), dtype)
+
+
+def is_tensor(value: object) -> bool:
+    """Whether `value` is a tensor."""
+    return isinstance(value, Variable)
 
 
 def as_floats(data: Any) -> Tensor:

@@ -1,17 +1,24 @@
 """Making tensors. Each function takes `dtype`, `requires_grad`, `name` and `device`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
+from glassgrad import tensors
 from glassgrad.arrays import Array
-from glassgrad.tensors.arguments import to_shape
+from glassgrad.tensors.arguments import Size, to_shape
 from glassgrad.tensors.convert import check_device, float32, int64, to_array, to_dtype, wrap
-from glassgrad.tensors.random import Generator, rng
-from glassgrad.tensors.tensor import Tensor
 
-Size = int | Sequence[int]
+if TYPE_CHECKING:
+    from glassgrad.tensors import Tensor
+
+__all__ = [
+    "arange", "empty", "empty_like", "eye", "from_dlpack", "from_numpy", "full", "full_like",
+    "linspace", "ones", "ones_like", "tensor", "zeros", "zeros_like",
+]  # fmt: skip
 
 
 class Options(TypedDict, total=False):
@@ -21,7 +28,7 @@ class Options(TypedDict, total=False):
     device: object
 
 
-def _make(
+def make(
     values: Callable[[Any], Array],
     default: Any,
     dtype: Any = None,
@@ -38,38 +45,44 @@ def _make(
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A tensor with a copy of `data`: the same as `Tensor(data)`."""
-    return Tensor(data, **options)
+    return tensors.Tensor(data, **options)
 
 
 def from_numpy(array: Array) -> Tensor:
     """A tensor with a copy of the array."""
-    return Tensor(array)
+    return tensors.Tensor(array)
 
 
 def from_dlpack(source: Any) -> Tensor:
     """A tensor with a copy of another library's array."""
-    return Tensor(np.from_dlpack(source))
+    return tensors.Tensor(np.from_dlpack(source))
 
 
-def zeros(*size: Size, **options: Unpack[Options]) -> Tensor:
+def zeros(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
-    return _make(lambda dtype: np.zeros(to_shape(size), dtype), float32, **options)
+    shape = to_shape(sizes if size is None else (*sizes, size))
+    return make(lambda dtype: np.zeros(shape, dtype), float32, **options)
 
 
-def ones(*size: Size, **options: Unpack[Options]) -> Tensor:
+def ones(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones."""
-    return full(to_shape(size), 1.0, **options)
+    return full(to_shape(sizes if size is None else (*sizes, size)), 1.0, **options)
 
 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
     """A tensor with one value throughout."""
     default = to_array(fill_value).dtype
-    return _make(lambda dtype: np.full(size, fill_value, dtype), default, **options)
+    return make(lambda dtype: np.full(size, fill_value, dtype), default, **options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """A matrix with ones on its diagonal."""
-    return _make(lambda dtype: np.eye(n, m, dtype=dtype), float32, **options)
+    return make(lambda dtype: np.eye(n, m, dtype=dtype), float32, **options)
+
+
+def _numbers(*values: Any) -> list[Any]:
+    """Python numbers. A tensor that requires a gradient is refused, not cut off its graph."""
+    return [np.asarray(value).item() for value in values]
 
 
 def arange(
@@ -77,55 +90,34 @@ def arange(
 ) -> Tensor:
     """The numbers from `start` up to but not including `end`, or from 0 up to `start`."""
     ends = (0, start) if end is None else (start, end)
-    values = np.arange(*[np.asarray(number).item() for number in (*ends, step)])
-    return _make(lambda _: values, float32 if values.dtype.kind == "f" else int64, **options)
+    values = np.arange(*_numbers(*ends, step))
+    return make(lambda _: values, float32 if values.dtype.kind == "f" else int64, **options)
 
 
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    return _make(lambda _: np.linspace(float(start), float(end), steps), float32, **options)
+    first, last = _numbers(start, end)
+    return make(lambda _: np.linspace(first, last, steps), float32, **options)
 
 
-def rand(*size: Size, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
-    """Random numbers, uniform in [0, 1)."""
-    return _make(lambda dtype: rng(generator).random(to_shape(size), dtype), float32, **options)
+def like(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def alike(x: Tensor, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
+        return create(x.shape, *args, dtype=x.dtype if dtype is None else dtype, **options)
+
+    alike.__name__ = alike.__qualname__ = f"{create.__name__}_like"
+    alike.__doc__ = f"`{create.__name__}` with the shape and dtype of x."
+    return alike
 
 
-def randn(*size: Size, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
-    """Random numbers from the standard normal distribution."""
-    draw = rng(generator).standard_normal
-    return _make(lambda dtype: draw(to_shape(size), dtype), float32, **options)
+def new(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def method(x: Tensor, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
+        return create(*args, dtype=x.dtype if dtype is None else dtype, **options)
+
+    method.__doc__ = f"`{create.__name__}` with this tensor's dtype."
+    return method
 
 
-def randint(
-    *bounds: Any,
-    size: Sequence[int] | None = None,
-    generator: Generator | None = None,
-    **options: Unpack[Options],
-) -> Tensor:
-    """`randint(high, size)` or `randint(low, high, size)`: random integers below `high`."""
-    if size is None:
-        *limits, size = bounds
-        bounds = tuple(limits)
-    if len(bounds) not in (1, 2) or not isinstance(size, Sequence):
-        raise TypeError("Call randint(high, size) or randint(low, high, size), size a tuple.")
-    low, high = (0, *bounds)[-2:]
-    return _make(lambda _: rng(generator).integers(low, high, size), int64, **options)
+zeros_like, ones_like, full_like = like(zeros), like(ones), like(full)
 
-
-def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
-    """The integers below n in random order."""
-    return _make(lambda _: rng(generator).permutation(n), int64, **options)
-
-
-def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def like(x: Tensor, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
-        return make(x.shape, *args, dtype=x.dtype if dtype is None else dtype, **options)
-
-    like.__name__ = like.__qualname__ = f"{make.__name__}_like"
-    like.__doc__ = f"`{make.__name__}` with the shape and dtype of x."
-    return like
-
-
-zeros_like, ones_like, full_like = _like(zeros), _like(ones), _like(full)
-rand_like, randn_like = _like(rand), _like(randn)
+# No tensor holds whatever was in memory before.
+empty, empty_like = zeros, zeros_like

@@ -7,11 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glassgrad.engine import Node, Value, Variable, backpropagate
+from glassgrad.engine import Node, Value, Variable, backpropagate, enable_grad, no_grad, state
 from glassgrad.tensors.convert import Operand, as_tensor
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread is recording."""
+    return state.recording
+
+
+def inference_mode(mode: Any = True) -> Any:
+    """`no_grad`; or, with a `mode` of False, `enable_grad`."""
+    if callable(mode):
+        return no_grad(mode)
+    return no_grad() if mode else enable_grad()
 
 
 def _seed(output: Tensor, gradient: Operand | None, create_graph: bool) -> tuple[Node, Value]:

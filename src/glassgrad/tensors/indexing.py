@@ -17,6 +17,10 @@ from glassgrad.tensors.pointwise import fitting
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
+__all__ = [
+    "gather", "scatter", "scatter_add",
+]  # fmt: skip
+
 
 def _part(part: Any) -> Any:
     if type(part) is int or part is None or part is Ellipsis:
@@ -81,10 +85,27 @@ def gather(x: Tensor, dim: int, index: Operand) -> Tensor:
     return probabilities.carry(x, ops.index(x, key), ops.index, key)
 
 
+def _sources(x: Tensor, index: Operand, src: Operand) -> Tensor:
+    values, shape = fitting(src, x), as_tensor(index).shape
+    if not values.ndim:
+        return values.expand(shape)
+    if values.ndim != len(shape) or any(map(operator.lt, values.shape, shape)):
+        raise ValueError(f"An index of shape {shape} needs a src as large, not {values.shape}.")
+    return values[tuple(map(slice, shape))]
+
+
 @numpy_names
-def scatter(x: Tensor, dim: int, index: Operand, src: Operand) -> Tensor:
-    """A copy of x in which, for `dim=1`, `out[i, index[i, j]] = src[i, j]`."""
-    values = fitting(src, x)
-    if values.ndim:
-        values = values[tuple(map(slice, as_tensor(index).shape))]
-    return ops.put(x, values, _along(x, dim, index))
+def scatter(
+    x: Tensor, dim: int, index: Operand, src: Operand | None = None, *, value: float | None = None
+) -> Tensor:
+    """A copy of x in which, for `dim=1`, `out[i, index[i, j]]` is `src[i, j]` or `value`."""
+    given = [source for source in (src, value) if source is not None]
+    if len(given) != 1:
+        raise TypeError("scatter needs either src or value.")
+    return ops.put(x, _sources(x, index, given[0]), _along(x, dim, index))
+
+
+@numpy_names
+def scatter_add(x: Tensor, dim: int, index: Operand, src: Operand) -> Tensor:
+    """Like `scatter`, but everything sent to one place is added to what x has there."""
+    return x + ops.scatter_add(_sources(x, index, src), _along(x, dim, index), x.shape)

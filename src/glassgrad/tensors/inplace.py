@@ -12,6 +12,7 @@ from glassgrad.tensors import aliasing
 from glassgrad.tensors.convert import Operand, as_tensor, is_tracked
 from glassgrad.tensors.pointwise import fitting
 from glassgrad.tensors.random import Generator, rng
+from glassgrad.tensors.sampling import bernoulli
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
@@ -38,7 +39,12 @@ def copy_(x: Tensor, source: Operand) -> Tensor:
     if is_tracked(x):
         # What x came from stays in the graph, with a gradient of 0.
         return aliasing.assign(x, elementwise.where(as_tensor(True), values, x))
-    return aliasing.assign(x, elementwise.clone(values))
+    if is_tracked(values) or np.asarray(values._data).strides == np.asarray(x._data).strides:
+        return aliasing.assign(x, elementwise.clone(values))
+    # A layer may have chosen the order of its weights in memory, for speed.
+    laid_out = np.empty_like(x._data)
+    laid_out[...] = values._data
+    return aliasing.assign(x, x._wrap(laid_out))
 
 
 def fill_(x: Tensor, value: Operand) -> Tensor:
@@ -49,6 +55,19 @@ def fill_(x: Tensor, value: Operand) -> Tensor:
 def zero_(x: Tensor) -> Tensor:
     """Set every element to 0."""
     return copy_(x, np.zeros_like(x._data))
+
+
+def fill_diagonal_(x: Tensor, fill_value: float) -> Tensor:
+    """Set the diagonal of a matrix to one value."""
+    if x.ndim != 2:
+        raise ValueError(f"fill_diagonal_ needs a matrix, not shape {x.shape}.")
+    fill_(x.diagonal(), fill_value)
+    return x
+
+
+def bernoulli_(x: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill x with ones, each with probability p, and zeros."""
+    return copy_(x, bernoulli(as_tensor(p).expand(x.shape), generator=generator))
 
 
 def uniform_(

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import inspect
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from glassgrad.engine import Variable
-from glassgrad.tensors import pointwise, products, reducing, shaping
+from glassgrad.tensors import diagonals, formulas, pointwise, products, reducing, shaping
 from glassgrad.tensors.convert import as_tensor, is_tracked
+from glassgrad.tensors.einsum import einsum
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
 _SAME_NAME = (
     "add remainder floor_divide pow abs square sign floor ceil sqrt exp expm1 log log1p sin cos "
-    "tanh maximum minimum bitwise_and bitwise_or bitwise_xor bitwise_not isnan isinf isfinite"
+    "tanh maximum minimum bitwise_and bitwise_or bitwise_xor bitwise_not isnan isinf isfinite "
+    "trunc atan2 logical_and logical_or logical_xor logical_not"
 )
+_FORMULAS = "reciprocal log2 log10 tan asin acos atan sinh cosh"
 
 
 def _reduction(function: Callable[..., Tensor], **defaults: Any) -> Callable[..., Tensor]:
@@ -38,6 +43,7 @@ def _dot(a: Any, b: Any) -> Tensor:
 
 _RECORDED: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): getattr(pointwise, name) for name in _SAME_NAME.split()},
+    **{getattr(np, name): getattr(formulas, name) for name in _FORMULAS.split()},
     **{
         getattr(np, name): _reduction(getattr(reducing, name))
         for name in ("sum", "mean", "prod", "amax", "amin", "argmax", "argmin", "any", "all")
@@ -54,7 +60,7 @@ _RECORDED: dict[Any, Callable[..., Any]] = {
     np.greater: pointwise.gt,
     np.greater_equal: pointwise.ge,
     np.where: lambda condition, x, y: pointwise.where(as_tensor(condition, bool), x, y),
-    np.clip: pointwise.clamp,
+    np.clip: lambda a, a_min=None, a_max=None: pointwise.clamp(a, a_min, a_max),
     np.max: _reduction(reducing.amax),
     np.min: _reduction(reducing.amin),
     np.var: _spread(reducing.var),
@@ -62,17 +68,18 @@ _RECORDED: dict[Any, Callable[..., Any]] = {
     np.cumsum: lambda a, axis=None: reducing.cumsum(a.flatten() if axis is None else a, axis or 0),
     np.matmul: products.matmul,
     np.dot: _dot,
+    np.einsum: einsum,
     np.reshape: lambda a, shape: shaping.reshape(a, shape),
     np.ravel: lambda a: shaping.flatten(a),
     np.transpose: lambda a, axes=None: a.permute(range(a.ndim)[::-1] if axes is None else axes),
     np.swapaxes: shaping.transpose,
-    np.squeeze: shaping.squeeze,
-    np.expand_dims: shaping.unsqueeze,
+    np.squeeze: lambda a, axis=None: shaping.squeeze(a, axis),
+    np.expand_dims: lambda a, axis: shaping.unsqueeze(a, axis),
     np.broadcast_to: lambda array, shape: shaping.expand(array, shape),
-    np.concatenate: shaping.cat,
-    np.stack: shaping.stack,
-    np.tril: lambda m, k=0: shaping.tril(m, k),
-    np.triu: lambda m, k=0: shaping.triu(m, k),
+    np.concatenate: lambda arrays, axis=0: shaping.cat(arrays, axis),
+    np.stack: lambda arrays, axis=0: shaping.stack(arrays, axis),
+    np.tril: lambda m, k=0: diagonals.tril(m, k),
+    np.triu: lambda m, k=0: diagonals.triu(m, k),
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
 }
@@ -85,8 +92,9 @@ _OBSERVERS = {
 
 
 def _arrays(value: Any, function: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(_arrays(item, function) for item in value)
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        items = [_arrays(item, function) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
     if not isinstance(value, Variable):
         return value
     if is_tracked(value) and function not in _OBSERVERS:
@@ -110,8 +118,19 @@ def ufunc(x: Tensor, function: np.ufunc, method: str, *args: Any, **options: Any
     )
 
 
+_signature = functools.cache(inspect.signature)
+
+
+def _is_recorded(function: Any, args: Any, options: dict[str, Any]) -> bool:
+    try:
+        _signature(_RECORDED[function]).bind(*args, **options)
+    except (KeyError, TypeError):
+        return False
+    return True
+
+
 def function(x: Tensor, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
-    if function in _RECORDED:
+    if _is_recorded(function, args, options):
         return _RECORDED[function](*args, **options)
     return _on_arrays(function, args, options)
 

@@ -18,6 +18,15 @@ from glassgrad.tensors.convert import Operand, as_floats, as_tensor, pair, promo
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
+__all__ = [
+    "abs", "add", "allclose", "atan2", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor",
+    "ceil", "clamp", "clip", "cos", "div", "eq", "equal", "erf", "exp", "expm1", "floor",
+    "floor_divide", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le", "log", "log1p",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "masked_fill", "maximum",
+    "minimum", "mul", "ne", "neg", "pow", "relu", "remainder", "round", "rsqrt", "sigmoid", "sign",
+    "sin", "sqrt", "square", "sub", "tanh", "trunc",
+]  # fmt: skip
+
 
 def add(x: Operand, y: Operand, *, alpha: float = 1) -> Tensor:
     """`x + alpha * y`."""
@@ -40,8 +49,10 @@ def mul(x: Operand, y: Operand) -> Tensor:
     return result
 
 
-def div(x: Operand, y: Operand) -> Tensor:
-    """`x / y`. Integers give float32."""
+def div(x: Operand, y: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """`x / y`. Integers give float32, unless `rounding_mode` is "floor" or "trunc"."""
+    if rounding_mode is not None:
+        return _rounded_quotient(x, y, rounding_mode)
     result: Tensor = ops.div(*pair(x, y, True))
     return result
 
@@ -62,6 +73,17 @@ def remainder(x: Operand, y: Operand) -> Tensor:
 def floor_divide(x: Operand, y: Operand) -> Tensor:
     """`x // y`. It has no gradient."""
     return wrap(ops.quiet(operator.floordiv)(*map(plain, _checked_divisor(x, y))))
+
+
+def _rounded_quotient(x: Operand, y: Operand, mode: str) -> Tensor:
+    if mode not in ("floor", "trunc"):
+        raise ValueError(f'rounding_mode must be None, "floor" or "trunc", not {mode!r}.')
+    floored = floor_divide(x, y)
+    if mode == "floor":
+        return floored
+    if floored.dtype.kind == "f":
+        return trunc(div(x, y))
+    return floored + ((floored < 0) & (remainder(x, y) != 0))
 
 
 def pow(x: Operand, exponent: Operand) -> Tensor:
@@ -96,7 +118,7 @@ square = _unary(ops.square, _signed, "`x * x`.")
 sign = _unary(ops.sign, as_tensor, "-1, 0 or 1.")
 floor = _unary(ops.floor, as_tensor, "Round down.")
 ceil = _unary(ops.ceil, as_tensor, "Round up.")
-round = _unary(ops.rint, as_tensor, "Round to the nearest whole number, halves to the even one.")
+trunc = _unary(ops.trunc, as_tensor, "Round towards 0.")
 sqrt = _unary(ops.sqrt, as_floats, "The square root.")
 exp = _unary(ops.exp, as_floats, "`e ** x`.")
 expm1 = _unary(ops.expm1, as_floats, "`exp(x) - 1`, precise near 0.")
@@ -104,7 +126,25 @@ log1p = _unary(ops.log1p, as_floats, "`log(1 + x)`, precise near 0.")
 sin = _unary(ops.sin, as_floats, "The sine of an angle in radians.")
 cos = _unary(ops.cos, as_floats, "The cosine of an angle in radians.")
 tanh = _unary(ops.tanh, as_floats, "The hyperbolic tangent.")
+erf = _unary(activations.erf, as_floats, "The error function.")
 relu = _unary(activations.relu, as_tensor, "`max(x, 0)`. Its gradient at 0 is 0.")
+
+
+def round(x: Operand, *, decimals: int = 0) -> Tensor:
+    """Round to a number of decimals, halves to the even digit."""
+    x = as_tensor(x)
+    if x.dtype.kind != "f":
+        return wrap(np.round(x._data, decimals))
+    if not decimals:
+        return ops.rint(x)
+    scale = 10.0**decimals
+    return as_tensor(ops.rint(x.double() * scale) / scale, x.dtype)
+
+
+def atan2(y: Operand, x: Operand) -> Tensor:
+    """The angle of the point (x, y). Its gradient at the origin is 0."""
+    result: Tensor = ops.atan2(*pair(y, x, True))
+    return result
 
 
 def rsqrt(x: Operand) -> Tensor:
@@ -155,6 +195,9 @@ def clamp(x: Operand, min: Operand | None = None, max: Operand | None = None) ->
     return result
 
 
+clip = clamp
+
+
 def as_mask(mask: Operand) -> Tensor:
     tensor = as_tensor(mask)
     if tensor.dtype != bool:
@@ -176,7 +219,7 @@ def fitting(value: Operand, x: Tensor) -> Tensor:
     """`value` in x's dtype, for writing into x. Integers refuse what they cannot hold."""
     if x.dtype.kind == "f":
         return as_tensor(value, x.dtype)
-    source = as_tensor(value)
+    source = as_tensor(value, np.float64 if type(value) is float else None)
     with np.errstate(invalid="ignore"):
         result = as_tensor(source, x.dtype)
     if source.requires_grad or (source is not result and np.any(result._data != source._data)):
@@ -209,6 +252,10 @@ bitwise_and = _test(operator.and_, "`x & y`.")
 bitwise_or = _test(operator.or_, "`x | y`.")
 bitwise_xor = _test(operator.xor, "`x ^ y`.")
 bitwise_not = _test(operator.invert, "`~x`.")
+logical_and = _test(np.logical_and, "Where neither x nor y is zero.")
+logical_or = _test(np.logical_or, "Where x or y is not zero.")
+logical_xor = _test(np.logical_xor, "Where just one of x and y is zero.")
+logical_not = _test(np.logical_not, "Where x is zero.")
 isnan = _test(np.isnan, "Where x is NaN.")
 isinf = _test(np.isinf, "Where x is infinite.")
 isfinite = _test(np.isfinite, "Where x is neither NaN nor infinite.")
@@ -219,8 +266,16 @@ def equal(x: Operand, y: Operand) -> bool:
     return np.array_equal(as_tensor(x)._data, as_tensor(y)._data)
 
 
+def isclose(
+    x: Operand, y: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Where `abs(x - y) <= atol + rtol * abs(y)`."""
+    left, right = map(plain, pair(x, y, True))
+    return wrap(np.asarray(np.isclose(left, right, rtol, atol, equal_nan)))
+
+
 def allclose(
     x: Operand, y: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     """Whether `abs(x - y) <= atol + rtol * abs(y)` everywhere."""
-    return np.allclose(as_tensor(x)._data, as_tensor(y)._data, rtol, atol, equal_nan)
+    return bool(isclose(x, y, rtol, atol, equal_nan).all())

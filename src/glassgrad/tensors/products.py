@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from glassgrad.ops import matrices, shaping
@@ -9,6 +10,10 @@ from glassgrad.tensors.convert import Operand, as_tensor, pair
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
+
+__all__ = [
+    "bmm", "dot", "matmul", "mm", "mv", "outer",
+]  # fmt: skip
 
 
 def matmul(x: Operand, y: Operand) -> Tensor:
@@ -31,3 +36,33 @@ def matmul(x: Operand, y: Operand) -> Tensor:
     right = shaping.reshape(right, (*b, 1)) if len(b) == 1 else right
     out = matrices.matmul(left, right)
     return shaping.reshape(out, (*out.shape[:-2], *a[-2:-1], *(b[-1:] if b[1:] else ())))
+
+
+def _strictly(name: str, x: Tensor, y: Tensor, *ndims: int) -> None:
+    if (x.ndim, y.ndim) != ndims or x.shape[:-2] != y.shape[:-2]:
+        raise ValueError(
+            f"{name} needs operands of {ndims[0]} and {ndims[1]} dimensions and does not "
+            f"broadcast, but got shapes {x.shape} and {y.shape}. See matmul."
+        )
+
+
+def _product(name: str, ndims: tuple[int, int], doc: str) -> Callable[[Tensor, Tensor], Tensor]:
+    def product(x: Tensor, y: Tensor) -> Tensor:
+        _strictly(name, x, y, *ndims)
+        return matmul(x, y)
+
+    product.__name__ = product.__qualname__ = name
+    product.__doc__ = doc
+    return product
+
+
+dot = _product("dot", (1, 1), "The inner product of two vectors.")
+mv = _product("mv", (2, 1), "A matrix times a vector.")
+mm = _product("mm", (2, 2), "The product of two matrices.")
+bmm = _product("bmm", (3, 3), "The products of two batches of matrices.")
+
+
+def outer(x: Tensor, y: Tensor) -> Tensor:
+    """The matrix of `x[i] * y[j]`."""
+    _strictly("outer", x, y, 1, 1)
+    return x[:, None] * y

@@ -4,11 +4,14 @@ import secrets
 
 import numpy as np
 
+from glassgrad.tensors.convert import check_device
+
 
 class Generator:
     """A stream of random numbers. Functions that draw any take one as `generator=`."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: object = None) -> None:
+        check_device(device)
         self.manual_seed(secrets.randbits(63))
 
     def manual_seed(self, seed: int) -> "Generator":

@@ -19,6 +19,12 @@ from glassgrad.tensors.convert import as_floats, as_tensor, int64, wrap
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "argsort", "cumprod", "cumsum", "log_softmax",
+    "logsumexp", "max", "mean", "min", "norm", "prod", "softmax", "sort", "std", "sum", "topk",
+    "var",
+]  # fmt: skip
+
 
 class Selection(NamedTuple):
     """Chosen elements, and where they were."""
@@ -193,7 +199,7 @@ def min(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> An
 
 
 @numpy_names
-def argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
     """The indices that would sort x. Equal elements keep their order, and NaN counts as largest."""
     axis = _axis(x, dim)
     if axis is None:
@@ -205,8 +211,8 @@ def argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
 
 
 @numpy_names
-def sort(x: Tensor, dim: int = -1, descending: bool = False) -> Selection:
-    """`(values, indices)` in order along `dim`."""
+def sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Selection:
+    """`(values, indices)` in order along `dim`. Equal elements always keep their order."""
     return _select(x, dim, argsort(x, dim, descending), True)
 
 
@@ -240,15 +246,25 @@ def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
 
 
 @numpy_names
-def softmax(x: Tensor, dim: int) -> Tensor:
+def cumprod(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    """The running product. Its gradient is right at zeros too."""
+    x, axis = elementwise.clone(_summable(x, dtype)), _axis(x, dim)
+    if axis is None:
+        return x
+    result: Tensor = ops.running_product(x.transpose(axis, -1)).transpose(axis, -1)
+    return result.clone()
+
+
+@numpy_names
+def softmax(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """`exp(x) / sum(exp(x))`: logits as probabilities."""
-    x = as_floats(x)
+    x = as_floats(x if dtype is None else as_tensor(x, dtype))
     axes = to_axes(dim, x.ndim)
     return probabilities.remember(ops.softmax(x, axes), x, axes)
 
 
 @numpy_names
-def log_softmax(x: Tensor, dim: int) -> Tensor:
+def log_softmax(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """`x - logsumexp(x)`: logits as log-probabilities."""
-    x = as_floats(x)
+    x = as_floats(x if dtype is None else as_tensor(x, dtype))
     return ops.log_softmax(x, to_axes(dim, x.ndim))

@@ -19,6 +19,17 @@ from glassgrad.tensors.convert import Operand, as_tensor, promote
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
+__all__ = [
+    "broadcast_to", "cat", "chunk", "clone", "concat", "flatten", "flip", "hstack", "meshgrid",
+    "movedim", "narrow", "permute", "reshape", "split", "squeeze", "stack", "t", "tile",
+    "transpose", "unbind", "unflatten", "unsqueeze", "vstack",
+]  # fmt: skip
+
+_NO_VIEW = (
+    "view() had to copy a transposed or strided tensor, which would not see this write. "
+    "Write to that tensor by index, or use reshape() if a copy is wanted."
+)
+
 
 def _view(x: Tensor, op: Op, argument: Any) -> Tensor:
     return probabilities.carry(x, aliasing.view(x, op, argument), op, argument)
@@ -29,9 +40,14 @@ def clone(x: Tensor) -> Tensor:
     return probabilities.carry(x, elementwise.clone(x), indexing.index, (...,))
 
 
+def is_contiguous(x: Tensor) -> bool:
+    """Whether x is no view, or one whose elements follow each other in its base."""
+    return x._base is None or aliasing.layout(x).flags.c_contiguous
+
+
 def contiguous(x: Tensor) -> Tensor:
     """x, or a clone where PyTorch would copy. No function here needs it."""
-    return x if x._base is None or aliasing.layout(x).flags.c_contiguous else clone(x)
+    return x if is_contiguous(x) else clone(x)
 
 
 def reshape(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
@@ -42,6 +58,14 @@ def reshape(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     return _view(x if aliasing.reshape_is_view(x, to) else clone(x), ops.reshape, to)
 
 
+def view(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
+    """`reshape`. Where that must copy, the result refuses writes, which x would not see."""
+    result = reshape(x, *shape)
+    if result._family is not x._family:
+        result._locked = _NO_VIEW
+    return result
+
+
 def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge a run of dimensions. An image is read row by row, map after map."""
     shape = np.shape(x)
@@ -49,6 +73,12 @@ def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     if start >= end:
         raise ValueError(f"flatten's start_dim {start_dim} comes after its end_dim {end_dim}.")
     return reshape(x, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
+
+
+def unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several."""
+    axis = to_axis(dim, x.ndim)
+    return reshape(x, (*x.shape[:axis], *sizes, *x.shape[axis + 1 :]))
 
 
 @numpy_names
@@ -77,6 +107,18 @@ def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     return _view(x, ops.permute, tuple([swap.get(axis, axis) for axis in range(x.ndim)]))
 
 
+def movedim(x: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Move dimensions to other places. The rest keep their order."""
+    origins = [to_axis(dim, x.ndim) for dim in to_shape([source])]
+    places = [to_axis(dim, x.ndim) for dim in to_shape([destination])]
+    if not len(origins) == len(places) == len(set(places)):
+        raise ValueError(f"Each of the dims {source} needs a place of its own, not {destination}.")
+    order = [axis for axis in range(x.ndim) if axis not in origins]
+    for place, axis in sorted(zip(places, origins, strict=True)):
+        order.insert(place, axis)
+    return permute(x, order[: x.ndim])
+
+
 def t(x: Tensor) -> Tensor:
     """The transpose of a matrix."""
     if x.ndim > 2:
@@ -94,6 +136,24 @@ def expand(x: Tensor, *sizes: int | Sequence[int]) -> Tensor:
     return _view(x, ops.broadcast, to)
 
 
+broadcast_to = expand
+
+
+def meshgrid(*vectors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
+    """Each vector spread over the grid of them all. "xy" swaps the first two dimensions."""
+    if len(vectors) == 1 and isinstance(vectors[0], list | tuple):
+        vectors = tuple(vectors[0])
+    if indexing not in ("ij", "xy") or any(vector.ndim > 1 for vector in vectors):
+        raise ValueError('meshgrid takes vectors, and "ij" or "xy" for indexing.')
+    shape = [vector.numel() for vector in vectors]
+    grids = [
+        expand(reshape(vector, shape[axis], *[1] * (len(shape) - axis - 1)), shape)
+        for axis, vector in enumerate(vectors)
+    ]
+    swap = indexing == "xy" and len(grids) > 1
+    return tuple(transpose(grid, 0, 1) if swap else grid for grid in grids)
+
+
 def repeat(x: Tensor, *repeats: int | Sequence[int]) -> Tensor:
     """Tile x the given number of times along each dimension."""
     times = to_shape(repeats)
@@ -103,6 +163,12 @@ def repeat(x: Tensor, *repeats: int | Sequence[int]) -> Tensor:
     spaced = ops.reshape(x, tuple([size for _, old in pairs for size in (1, old)]))
     tiled = ops.broadcast(spaced, tuple(itertools.chain(*pairs)))
     return ops.reshape(tiled, tuple(map(math.prod, pairs)))
+
+
+def tile(x: Tensor, *repeats: int | Sequence[int]) -> Tensor:
+    """`repeat`, in which the counts of leading dimensions may be left out."""
+    times = to_shape(repeats)
+    return repeat(x, (1,) * (x.ndim - len(times)) + times)
 
 
 def flip(x: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
@@ -124,6 +190,9 @@ def cat(tensors: Sequence[Operand], dim: int = 0) -> Tensor:
     return result
 
 
+concat = cat
+
+
 @numpy_names
 def stack(tensors: Sequence[Operand], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
@@ -132,6 +201,31 @@ def stack(tensors: Sequence[Operand], dim: int = 0) -> Tensor:
         raise ValueError(f"stack needs tensors of one shape, not {sorted(shapes)}.")
     shape, axis = parts[0].shape, to_axis(dim, parts[0].ndim + 1)
     return cat([ops.reshape(part, (*shape[:axis], 1, *shape[axis:])) for part in parts], axis)
+
+
+def _at_least(ndim: int, tensors: Sequence[Operand]) -> list[Tensor]:
+    return [reshape(x, (1,) * (ndim - x.ndim) + x.shape) for x in map(as_tensor, tensors)]
+
+
+def hstack(tensors: Sequence[Operand]) -> Tensor:
+    """Join vectors end to end, and other tensors along their second dimension."""
+    parts = _at_least(1, tensors)
+    return cat(parts, int(any(part.ndim > 1 for part in parts)))
+
+
+def vstack(tensors: Sequence[Operand]) -> Tensor:
+    """Join tensors along their first dimension. A vector counts as a row."""
+    return cat(_at_least(2, tensors))
+
+
+@numpy_names
+def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """A view of `length` slices along `dim`, from `start`."""
+    axis = to_axis(dim, x.ndim)
+    first = start + x.shape[axis] if start < 0 else start
+    if not 0 <= first <= first + length <= x.shape[axis]:
+        raise IndexError(f"Dim {dim} of {x.shape} has no {length} elements from {start} on.")
+    return x[*[slice(None)] * axis, first : first + length]
 
 
 @numpy_names
@@ -163,19 +257,3 @@ def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """The slices along a dimension."""
     axis = to_axis(dim, x.ndim)
     return tuple(x[*[slice(None)] * axis, at] for at in range(x.shape[axis]))
-
-
-def _lower(x: Tensor, diagonal: int) -> Any:
-    if x.ndim < 2:
-        raise ValueError(f"tril and triu need a matrix, not shape {x.shape}.")
-    return np.tri(x.shape[-2], x.shape[-1], diagonal, dtype=bool)
-
-
-def tril(x: Tensor, diagonal: int = 0) -> Tensor:
-    """Each matrix with zeros above the given diagonal."""
-    return elementwise.where(_lower(x, diagonal), x, x.dtype.type(0))  # type: ignore[no-any-return]
-
-
-def triu(x: Tensor, diagonal: int = 0) -> Tensor:
-    """Each matrix with zeros below the given diagonal."""
-    return elementwise.where(_lower(x, diagonal - 1), x.dtype.type(0), x)  # type: ignore[no-any-return]

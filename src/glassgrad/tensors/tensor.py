@@ -1,11 +1,10 @@
-"""The `Tensor` class: its own state, and the list of functions that are its methods."""
+"""The `Tensor` class: its values, its place in the graph, and its conversions."""
 
 from __future__ import annotations
 
-import builtins
 import operator
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import NoneType
 from typing import Any, Self
 
@@ -14,33 +13,15 @@ import numpy as np
 from glassgrad.arrays import Array, Shape
 from glassgrad.engine import Node, Value, Variable
 from glassgrad.ops import elementwise
-from glassgrad.tensors import (
-    aliasing,
-    gradients,
-    indexing,
-    inplace,
-    numpy_calls,
-    pointwise,
-    products,
-    reducing,
-    shaping,
-)
+from glassgrad.tensors import aliasing, devices, gradients, numpy_calls, pointwise
 from glassgrad.tensors.convert import DType, Operand, as_tensor, check_device, float32, to_array
-from glassgrad.tensors.inplace import in_place
+from glassgrad.tensors.methods import Methods
 from glassgrad.tensors.probabilities import Logits
 
 _new = object.__new__
 
 
-def _reflected(function: Callable[..., Tensor]) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda x, y: function(y, x)
-
-
-def _converter(dtype: type) -> Callable[[Tensor], Tensor]:
-    return lambda x: as_tensor(x, dtype)
-
-
-class Tensor(Variable):
+class Tensor(Methods):
     """An array that remembers how it was computed.
 
     `data` is copied. Python floats become float32, and arrays keep their dtype. `name` is shown
@@ -66,13 +47,14 @@ class Tensor(Variable):
     _family: dict[weakref.ref[Tensor], None] | None = None
     _locked: str | None = None
 
-    device = "cpu"
+    device = devices.device("cpu")
+    is_cuda = False
 
     def __init__(
         self,
         data: Any,
         *,
-        requires_grad: builtins.bool = False,
+        requires_grad: bool = False,
         dtype: Any = None,
         name: str | None = None,
         device: object = None,
@@ -99,26 +81,32 @@ class Tensor(Variable):
         return shape
 
     @property
-    def ndim(self) -> builtins.int:
+    def ndim(self) -> int:
         return self._data.ndim
 
     @property
     def dtype(self) -> DType:
         return self._data.dtype
 
-    def size(self, dim: builtins.int | None = None) -> Any:
+    def size(self, dim: int | None = None) -> Any:
         """The shape, or the size of one dimension."""
         return self.shape if dim is None else self.shape[dim]
 
-    def dim(self) -> builtins.int:
+    def dim(self) -> int:
         """The number of dimensions."""
         return self._data.ndim
 
-    def numel(self) -> builtins.int:
+    def numel(self) -> int:
         """The number of elements."""
         return self._data.size
 
-    def is_floating_point(self) -> builtins.bool:
+    nelement = numel
+
+    def element_size(self) -> int:
+        """The bytes in one element."""
+        return self._data.itemsize
+
+    def is_floating_point(self) -> bool:
         return self.dtype.kind == "f"
 
     @property
@@ -140,7 +128,7 @@ class Tensor(Variable):
     # The graph
 
     @property
-    def is_leaf(self) -> builtins.bool:
+    def is_leaf(self) -> bool:
         """Whether no recorded op made this tensor."""
         return self._node is None or self._node.op is None
 
@@ -150,17 +138,17 @@ class Tensor(Variable):
         return self._node and self._node.op
 
     @property
-    def requires_grad(self) -> builtins.bool:
+    def requires_grad(self) -> bool:
         """Whether ops on this tensor are recorded."""
         return self._node is not None
 
     @requires_grad.setter
-    def requires_grad(self, required: builtins.bool) -> None:
+    def requires_grad(self, required: bool) -> None:
         if self._node is None and required:
             if self.dtype.kind != "f":
                 raise TypeError(f"Only floats have gradients, not {self.dtype}. Use .float().")
             if self._base is not None:
-                aliasing.leave_family(self)
+                aliasing.detach_(self)
             self._node = Node(None, (), None, self._data, weakref.ref(self))
             self._node.name, self._logits = self._name, None
         elif self._node is not None and not required:
@@ -168,7 +156,7 @@ class Tensor(Variable):
                 raise RuntimeError(f"{self._label} is the result of an op. Use detach().")
             self._node.variable, self._node = NoneType, None
 
-    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Set `requires_grad` and return the tensor."""
         self.requires_grad = requires_grad
         return self
@@ -197,7 +185,7 @@ class Tensor(Variable):
             self._grad = grad.clone() if isinstance(grad, Tensor) else self._wrap(grad)
             return
         if old._stepped:
-            old._stepped = old._stale = builtins.bool(old._data.any())
+            old._stepped = old._stale = bool(old._data.any())
         if isinstance(grad, Variable) or old._node is not None:
             new = self._grad = elementwise.add(old, grad)
             new._stepped, new._stale = old._stepped, old._stale
@@ -211,10 +199,10 @@ class Tensor(Variable):
 
     @data.setter
     def data(self, data: Operand) -> None:
-        python = isinstance(data, builtins.int | builtins.float | list | tuple)
-        new = as_tensor(data, self.dtype if python else None)._data
-        if new is self._data or (self._base is not None and np.array_equal(new, self._data)):
+        if aliasing.same_elements(self, data):
             return
+        python = isinstance(data, int | float | list | tuple)
+        new = as_tensor(data, self.dtype if python else None)._data
         reshaped = (new.shape, new.dtype) != (self.shape, self.dtype)
         if reshaped and self._node is not None and (not self.is_leaf or new.dtype.kind != "f"):
             raise ValueError(f"{self._label} is in a graph as {self.dtype}, and must stay so.")
@@ -228,11 +216,12 @@ class Tensor(Variable):
     backward = gradients.backward
     register_hook = gradients.register_hook
     detach = aliasing.detach
+    detach_ = aliasing.detach_
 
     # Leaving glassgrad
 
-    def numpy(self) -> Array:
-        """The values as a read-only array. `.copy()` it to write."""
+    def numpy(self, *, force: bool = False) -> Array:
+        """The values as a read-only array, with or without `force`. `.copy()` it to write."""
         array = np.asarray(self._data).view()
         array.flags.writeable = False
         return array
@@ -247,21 +236,21 @@ class Tensor(Variable):
         """The values as nested lists."""
         return self._data.tolist()
 
-    def __bool__(self) -> builtins.bool:
-        return builtins.bool(self.item())
+    def __bool__(self) -> bool:
+        return bool(self.item())
 
-    def __float__(self) -> builtins.float:
-        return builtins.float(self.item())
+    def __float__(self) -> float:
+        return float(self.item())
 
-    def __int__(self) -> builtins.int:
-        return builtins.int(self.item())
+    def __int__(self) -> int:
+        return int(self.item())
 
-    def __index__(self) -> builtins.int:
+    def __index__(self) -> int:
         if self._data.size != 1:
             raise TypeError(f"{self._label} is not one integer.")
         return operator.index(self.item())
 
-    def __len__(self) -> builtins.int:
+    def __len__(self) -> int:
         if not self.shape:
             raise TypeError("A 0-d tensor has no length. Use item().")
         return self.shape[0]
@@ -269,8 +258,8 @@ class Tensor(Variable):
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
 
-    def __contains__(self, value: Operand) -> builtins.bool:
-        return builtins.bool(pointwise.eq(self, value).any())
+    def __contains__(self, value: Operand) -> bool:
+        return bool(pointwise.eq(self, value).any())
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec or not self.shape else repr(self)
@@ -301,7 +290,7 @@ class Tensor(Variable):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for key, value in state.items():
-            setattr(self, key, value)
+            setattr(self, key, to_array(value) if key == "_data" else value)
 
     def __dlpack__(self, **options: Any) -> Any:
         # A copy, since the other library may write to what it is given.
@@ -309,7 +298,7 @@ class Tensor(Variable):
             raise BufferError("A tensor's memory is not shared with other libraries.")
         return numpy_calls.array(self, copy=True).__dlpack__(**options)
 
-    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+    def __dlpack_device__(self) -> tuple[int, int]:
         return np.asarray(self._data).__dlpack_device__()
 
     __array__ = numpy_calls.array
@@ -323,8 +312,8 @@ class Tensor(Variable):
     ) -> Tensor:
         """Convert to a dtype, or to that of another tensor. The only device is "cpu"."""
         for target in targets:
-            if isinstance(target, str):
-                device = target
+            if isinstance(target, str | int):
+                check_device(target)
             else:
                 dtype = target.dtype if isinstance(target, Tensor) else target
         return as_tensor(self, dtype, device)
@@ -332,154 +321,9 @@ class Tensor(Variable):
     def cpu(self) -> Self:
         return self
 
-    type = type_as = to
-    float = _converter(np.float32)
-    double = _converter(np.float64)
-    int = _converter(np.int32)
-    long = _converter(np.int64)
-    bool = _converter(np.bool_)
+    def type(self, dtype: Any) -> Tensor:
+        """`to(dtype)`."""
+        return as_tensor(self, dtype)
 
-    # Element by element
-
-    __hash__ = object.__hash__
-    __add__ = add = pointwise.add
-    __sub__ = sub = pointwise.sub
-    __mul__ = mul = pointwise.mul
-    __truediv__ = div = pointwise.div
-    __floordiv__ = pointwise.floor_divide
-    __mod__ = remainder = pointwise.remainder
-    __pow__ = pow = pointwise.pow
-    __matmul__ = matmul = products.matmul
-    __neg__ = neg = pointwise.neg
-    __abs__ = abs = pointwise.abs
-    __radd__ = _reflected(pointwise.add)
-    __rsub__ = _reflected(pointwise.sub)
-    __rmul__ = _reflected(pointwise.mul)
-    __rtruediv__ = _reflected(pointwise.div)
-    __rfloordiv__ = _reflected(pointwise.floor_divide)
-    __rmod__ = _reflected(pointwise.remainder)
-    __rpow__ = _reflected(pointwise.pow)
-    __rmatmul__ = _reflected(products.matmul)
-    __and__ = __rand__ = pointwise.bitwise_and
-    __or__ = __ror__ = pointwise.bitwise_or
-    __xor__ = __rxor__ = pointwise.bitwise_xor
-    __invert__ = pointwise.bitwise_not
-    __lt__ = lt = pointwise.lt
-    __le__ = le = pointwise.le
-    __gt__ = gt = pointwise.gt
-    __ge__ = ge = pointwise.ge
-    eq = pointwise.eq
-    ne = pointwise.ne
-
-    def __eq__(self, other: Any) -> Any:
-        return NotImplemented if isinstance(other, str | None) else pointwise.eq(self, other)
-
-    def __ne__(self, other: Any) -> Any:
-        return NotImplemented if isinstance(other, str | None) else pointwise.ne(self, other)
-
-    def __pos__(self) -> Self:
-        return self
-
-    square = pointwise.square
-    sign = pointwise.sign
-    floor = pointwise.floor
-    ceil = pointwise.ceil
-    round = pointwise.round
-    sqrt = pointwise.sqrt
-    rsqrt = pointwise.rsqrt
-    exp = pointwise.exp
-    expm1 = pointwise.expm1
-    log = pointwise.log
-    log1p = pointwise.log1p
-    sin = pointwise.sin
-    cos = pointwise.cos
-    tanh = pointwise.tanh
-    sigmoid = pointwise.sigmoid
-    relu = pointwise.relu
-    maximum = pointwise.maximum
-    minimum = pointwise.minimum
-    clamp = clip = pointwise.clamp
-    masked_fill = pointwise.masked_fill
-    isnan = pointwise.isnan
-    isinf = pointwise.isinf
-    isfinite = pointwise.isfinite
-    equal = pointwise.equal
-    allclose = pointwise.allclose
-
-    # Along dimensions
-
-    sum = reducing.sum
-    mean = reducing.mean
-    prod = reducing.prod
-    var = reducing.var
-    std = reducing.std
-    norm = reducing.norm
-    max = reducing.max
-    min = reducing.min
-    amax = reducing.amax
-    amin = reducing.amin
-    argmax = reducing.argmax
-    argmin = reducing.argmin
-    any = reducing.any
-    all = reducing.all
-    logsumexp = reducing.logsumexp
-    cumsum = reducing.cumsum
-    softmax = reducing.softmax
-    log_softmax = reducing.log_softmax
-    sort = reducing.sort
-    argsort = reducing.argsort
-    topk = reducing.topk
-
-    # Rearranging
-
-    __getitem__ = indexing.getitem
-    gather = indexing.gather
-    scatter = indexing.scatter
-    clone = shaping.clone
-    contiguous = shaping.contiguous
-    reshape = view = shaping.reshape
-    flatten = shaping.flatten
-    squeeze = shaping.squeeze
-    unsqueeze = shaping.unsqueeze
-    permute = shaping.permute
-    transpose = swapaxes = shaping.transpose
-    t = shaping.t
-    T = property(shaping.t)
-    mT = property(lambda x: shaping.transpose(x, -2, -1))
-    expand = shaping.expand
-    repeat = shaping.repeat
-    flip = shaping.flip
-    split = shaping.split
-    chunk = shaping.chunk
-    unbind = shaping.unbind
-    tril = shaping.tril
-    triu = shaping.triu
-
-    def view_as(self, other: Tensor) -> Tensor:
-        return self.reshape(other.shape)
-
-    def expand_as(self, other: Tensor) -> Tensor:
-        return self.expand(other.shape)
-
-    # In place
-
-    __setitem__ = indexing.setitem
-    __iadd__ = add_ = in_place(pointwise.add)
-    __isub__ = sub_ = in_place(pointwise.sub)
-    __imul__ = mul_ = in_place(pointwise.mul)
-    __itruediv__ = div_ = in_place(pointwise.div)
-    __ifloordiv__ = in_place(pointwise.floor_divide)
-    __imod__ = in_place(pointwise.remainder)
-    __ipow__ = pow_ = in_place(pointwise.pow)
-    __iand__ = in_place(pointwise.bitwise_and)
-    __ior__ = in_place(pointwise.bitwise_or)
-    __ixor__ = in_place(pointwise.bitwise_xor)
-    clamp_ = in_place(pointwise.clamp)
-    relu_ = in_place(pointwise.relu)
-    masked_fill_ = in_place(pointwise.masked_fill)
-    scatter_ = in_place(indexing.scatter)
-    copy_ = inplace.copy_
-    fill_ = inplace.fill_
-    zero_ = inplace.zero_
-    uniform_ = inplace.uniform_
-    normal_ = inplace.normal_
+    def type_as(self, other: Tensor) -> Tensor:
+        return as_tensor(self, other.dtype)
