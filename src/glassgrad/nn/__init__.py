@@ -1,6 +1,6 @@
 """Layers, losses and the `Module` that holds them."""
 
-from glassgrad.nn import functional
+from glassgrad.nn import functional, init, utils
 from glassgrad.nn.activations import (
     ELU,
     GELU,
@@ -16,7 +16,7 @@ from glassgrad.nn.activations import (
     Softplus,
     Tanh,
 )
-from glassgrad.nn.containers import Identity, ModuleList, Sequential
+from glassgrad.nn.containers import Identity, ModuleDict, ModuleList, Sequential
 from glassgrad.nn.layers import Conv1d, Conv2d, ConvTranspose2d, Embedding, Linear
 from glassgrad.nn.losses import (
     BCELoss,
@@ -35,7 +35,15 @@ from glassgrad.nn.losses import (
 )
 from glassgrad.nn.module import Module, Parameter
 from glassgrad.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
-from glassgrad.nn.pooling import AdaptiveAvgPool2d, AvgPool2d, Flatten, MaxPool2d
+from glassgrad.nn.pooling import (
+    AdaptiveAvgPool2d,
+    AvgPool2d,
+    Flatten,
+    MaxPool1d,
+    MaxPool2d,
+    Unflatten,
+    Upsample,
+)
 
 __all__ = [
     "ELU",
@@ -67,8 +75,10 @@ __all__ = [
     "MAPELoss",
     "MSELoss",
     "MSLELoss",
+    "MaxPool1d",
     "MaxPool2d",
     "Module",
+    "ModuleDict",
     "ModuleList",
     "NLLLoss",
     "PReLU",
@@ -81,5 +91,9 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "Unflatten",
+    "Upsample",
     "functional",
+    "init",
+    "utils",
 ]

@@ -33,8 +33,12 @@ class PReLU(Module):
     """ReLU that learns its slope below zero: one slope, or one for each channel."""
 
     def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
-        self.num_parameters = num_parameters
+        self.num_parameters, self.init = num_parameters, init
         self.weight = Parameter(full((num_parameters,), float(init)))
+
+    def reset_parameters(self) -> None:
+        """Go back to the initial slope."""
+        self.weight.detach().fill_(self.init)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.prelu(x, self.weight)

@@ -1,27 +1,69 @@
 """Modules made of other modules."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from glassgrad.nn.module import Module
 
 
-class ModuleList(Module):
-    """A list of layers. A plain list does as well."""
-
-    def __init__(self, modules: Iterable[Module] = ()) -> None:
-        self.extend(modules)
-
+class _Container(Module):
     def add_module(self, name: str, module: Module | None) -> None:
         if not isinstance(module, Module):
             raise TypeError(
                 f"{type(self).__name__} takes layers such as nn.ReLU(), not {module!r}. "
                 "Unpack a list of them with *."
             )
+        if hasattr(type(self), name):
+            raise KeyError(f"{name!r} is an attribute of {type(self).__name__}. Use another name.")
         super().add_module(name, module)
 
+    def _names(self) -> list[str]:
+        return [name for name, value in vars(self).items() if isinstance(value, Module)]
+
+    def __len__(self) -> int:
+        return len(self._names())
+
+
+class ModuleDict(_Container):
+    """A dict of layers, which are also its attributes. A plain dict does as well."""
+
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] = ()) -> None:
+        self.update(modules)
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        for name, module in dict(modules).items():
+            self[name] = module
+
+    def keys(self) -> list[str]:
+        return self._names()
+
+    def values(self) -> list[Module]:
+        return [self[name] for name in self]
+
+    def items(self) -> list[tuple[str, Module]]:
+        return [(name, self[name]) for name in self]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names())
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    def __setitem__(self, name: str, module: Module) -> None:
+        self.add_module(name, module)
+
+
+class ModuleList(_Container):
+    """A list of layers. A plain list does as well."""
+
+    def __init__(self, modules: Iterable[Module] = ()) -> None:
+        self.extend(modules)
+
     def append(self, module: Module) -> Self:
-        self.add_module(str(len(self)), module)
+        # A slice of a Sequential keeps its names, so the next number may be taken.
+        names = map(str, itertools.count(len(self)))
+        self.add_module(next(name for name in names if name not in vars(self)), module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
@@ -29,14 +71,8 @@ class ModuleList(Module):
             self.append(module)
         return self
 
-    def _names(self) -> list[str]:
-        return [name for name, value in vars(self).items() if isinstance(value, Module)]
-
     def __iter__(self) -> Iterator[Module]:
         return iter([value for value in vars(self).values() if isinstance(value, Module)])
-
-    def __len__(self) -> int:
-        return len(self._names())
 
     def __getitem__(self, at: int | slice) -> Any:
         if not isinstance(at, slice):

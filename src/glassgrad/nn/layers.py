@@ -12,7 +12,7 @@ from glassgrad.tensors.convert import float32, wrap
 from glassgrad.tensors.random import rng
 
 
-def _initial(shape: tuple[int, ...], fan_in: int) -> Parameter:
+def _initial(shape: tuple[int, ...], fan_in: int) -> Tensor:
     """PyTorch's default: uniform within 1 / sqrt(fan_in).
 
     In memory the first dimension comes last and the second next to last, as products read them.
@@ -22,22 +22,34 @@ def _initial(shape: tuple[int, ...], fan_in: int) -> Parameter:
     bound = 1 / math.sqrt(fan_in) if fan_in else 0
     order = (*range(2, len(shape)), 1, 0)[-len(shape) :]
     values = rng().random([shape[axis] for axis in order], float32) * (2 * bound) - bound
-    return Parameter(wrap(values.transpose(np.argsort(order))))
+    return wrap(values.transpose(np.argsort(order)))
 
 
-class Linear(Module):
+class _Affine(Module):
+    def __init__(self, shape: tuple[int, ...], outputs: int, bias: bool) -> None:
+        fan_in = math.prod(shape[1:])
+        self.weight = Parameter(_initial(shape, fan_in))
+        self.bias = Parameter(_initial((outputs,), fan_in)) if bias else None
+
+    def reset_parameters(self) -> None:
+        """Draw new initial weights."""
+        for p in self.weight, self.bias:
+            if p is not None:
+                p.detach().copy_(_initial(p.shape, math.prod(self.weight.shape[1:])))
+
+
+class Linear(_Affine):
     """The dense layer: from (..., in_features) to (..., out_features)."""
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         self.in_features, self.out_features = in_features, out_features
-        self.weight = _initial((out_features, in_features), in_features)
-        self.bias = _initial((out_features,), in_features) if bias else None
+        super().__init__((out_features, in_features), out_features, bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.linear(x, self.weight, self.bias)
 
 
-class _Convolution(Module):
+class _Convolution(_Affine):
     _sides = 2
     _transposed = False
 
@@ -70,9 +82,7 @@ class _Convolution(Module):
         self.dilation = per_side(dilation, "dilation", 1, self._sides)
         self.groups = groups
         first, second = (out_channels, in_channels)[:: -1 if self._transposed else 1]
-        shape = (first, second // groups, *self.kernel_size)
-        self.weight = _initial(shape, math.prod(shape[1:]))
-        self.bias = _initial((out_channels,), math.prod(shape[1:])) if bias else None
+        super().__init__((first, second // groups, *self.kernel_size), out_channels, bias)
 
 
 class Conv1d(_Convolution):
@@ -129,10 +139,17 @@ class Embedding(Module):
     ) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = padding_idx
-        table = rng().standard_normal((num_embeddings, embedding_dim), float32)
-        if padding_idx is not None:
-            table[padding_idx] = 0
-        self.weight = Parameter(wrap(table))
+        self.weight = Parameter(self._table())
+
+    def _table(self) -> Tensor:
+        table = rng().standard_normal((self.num_embeddings, self.embedding_dim), float32)
+        if self.padding_idx is not None:
+            table[self.padding_idx] = 0
+        return wrap(table)
+
+    def reset_parameters(self) -> None:
+        """Draw new initial vectors."""
+        self.weight.detach().copy_(self._table())
 
     def forward(self, indices: Tensor) -> Tensor:
         return F.embedding(indices, self.weight, self.padding_idx)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
@@ -10,9 +11,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from glassgrad.engine import no_grad, state
-from glassgrad.tensors import Tensor
+from glassgrad.tensors import Tensor, aliasing
 from glassgrad.tensors.convert import as_floats, as_tensor, wrap
 from glassgrad.tensors.gradients import Handle
+from glassgrad.tensors.pointwise import fitting
 
 
 class Parameter(Tensor):
@@ -46,6 +48,17 @@ def _unpack(name: str, value: Any, around: tuple[int, ...] = ()) -> Iterator[tup
                 yield from _unpack(f"{name}.{key}", item, (*around, id(value)))
 
 
+def _no_forward(module: Module, *args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError(
+        f"{type(module).__name__} has no forward method, so it cannot be called. Define "
+        "forward(self, x), or use nn.Sequential to run layers one after another."
+    )
+
+
+# The modules whose children each thread is going through.
+_visiting: set[tuple[int, int]] = set()
+
+
 class Module:
     """Subclass it, keep layers and parameters as attributes, and write `forward`.
 
@@ -57,7 +70,7 @@ class Module:
     _pre_hooks: dict[object, Any] | None = None
     _hooks: dict[object, Any] | None = None
 
-    forward: Callable[..., Any]
+    forward: Callable[..., Any] = _no_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         outer = state.scope
@@ -121,6 +134,16 @@ class Module:
     def children(self) -> Iterator[Module]:
         return (child for _, child in self.named_children())
 
+    def _descend(self, action: Callable[[str, Module], Any]) -> list[Any]:
+        """`action(name, child)` for each child but one that only points back to an outer module."""
+        thread = threading.get_ident()
+        _visiting.add((thread, id(self)))
+        try:
+            children = self.named_children()
+            return [action(name, c) for name, c in children if (thread, id(c)) not in _visiting]
+        finally:
+            _visiting.discard((thread, id(self)))
+
     def _walk(self, path: str, around: tuple[Module, ...] = ()) -> Iterator[tuple[str, Module]]:
         """Every module by every path to it, parents first."""
         yield path, self
@@ -140,7 +163,7 @@ class Module:
         return [(name, item) for name, item in self._members() if isinstance(item, Parameter)]
 
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
-        return [(name, b) for name in self._buffers if (b := getattr(self, name)) is not None]
+        return [(name, b) for name in self._buffers if (b := vars(self).get(name)) is not None]
 
     def _named(self, own: Any, prefix: str, recurse: bool) -> Iterator[tuple[str, Any]]:
         modules = self._walk(prefix) if recurse else [(prefix, self)]
@@ -167,16 +190,19 @@ class Module:
 
     def apply(self, fn: Callable[[Module], Any]) -> Self:
         """Call `fn` on every module, children before their parent."""
-        for child in self.children():
-            child.apply(fn)
+        self._descend(lambda _, child: child.apply(fn))
         fn(self)
         return self
 
     def train(self, mode: bool = True) -> Self:
         """Switch dropout and batch norm to their training behaviour."""
+        if not isinstance(mode, bool | np.bool_):
+            raise TypeError(
+                f"train() only switches the mode, and takes True or False, not a "
+                f"{type(mode).__name__}. To train a model use gg.fit or a loop of your own."
+            )
         self.training = mode
-        for child in self.children():
-            child.train(mode)
+        self._descend(lambda _, child: child.train(mode))
         return self
 
     def eval(self) -> Self:
@@ -232,18 +258,21 @@ class Module:
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
         """Take the values in `state_dict`: all of them or, after an error, none."""
-        own = self._saved()
-        values = {
-            key: as_tensor(state_dict[key], own[key].dtype) for key in own if key in state_dict
-        }
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(
+                f"load_state_dict takes a dict, not a {type(state_dict).__name__}. "
+                "Pass other.state_dict() or gg.load(path)."
+            )
+        own, values, faults = self._saved(), {}, []
+        for key in (key for key in own if key in state_dict):
+            try:
+                values[key] = _fitted(state_dict[key], own[key])
+            except (TypeError, ValueError, RuntimeError) as fault:
+                faults.append(f"{key}: {fault}")
         mismatch = Mismatch(
-            [key for key in own if key not in values], [key for key in state_dict if key not in own]
+            [key for key in own if key not in state_dict],
+            [key for key in state_dict if key not in own],
         )
-        faults = [
-            f"{key} has shape {value.shape}, but the model's has {own[key].shape}"
-            for key, value in values.items()
-            if value.shape != own[key].shape
-        ]
         if strict:
             faults += [f"{key} is missing" for key in mismatch.missing_keys]
             faults += [f"{key} is not in the model" for key in mismatch.unexpected_keys]
@@ -264,11 +293,22 @@ class Module:
         )
 
     def __repr__(self) -> str:
-        lines = [f"({name}): {child!r}" for name, child in self.named_children()]
+        lines = self._descend(lambda name, child: f"({name}): {child!r}")
         if not lines:
             return f"{type(self).__name__}({self.extra_repr()})"
         body = textwrap.indent("\n".join(lines), "  ")
         return f"{type(self).__name__}(\n{body}\n)"
+
+
+def _fitted(value: Any, tensor: Tensor) -> Tensor:
+    """`value` as it will be copied into `tensor`. Whatever would stop the copy is raised now."""
+    with no_grad():
+        aliasing._check_writable(tensor)
+        # A tensor of its own, since `value` may be one that the same load overwrites.
+        fitted = wrap(fitting(value, tensor)._data)
+    if fitted.shape != tensor.shape:
+        raise ValueError(f"It has shape {fitted.shape}, but the model's has {tensor.shape}.")
+    return fitted
 
 
 def _is_setting(value: Any) -> bool:
@@ -282,16 +322,3 @@ def _unique(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
         if id(item) not in seen:
             seen.add(id(item))
             yield name, item
-
-
-def running_layer(function: str) -> str:
-    """For errors: `classifier.0 (Linear)` if a layer is running, or else the function's name."""
-    scope = state.scope
-    if scope is None:
-        return function
-    layer, kind = scope[0](), scope[1].__name__
-    while scope[2] is not None:
-        scope = scope[2]
-    path = next((path for path, module in scope[0]().named_modules() if module is layer), "")
-    label = f"{path} ({kind})" if path else kind
-    return label if type(layer).__module__.startswith("glassgrad.") else f"{function} in {label}"

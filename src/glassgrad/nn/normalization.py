@@ -3,10 +3,18 @@
 from collections.abc import Sequence
 
 from glassgrad.nn import functional as F
-from glassgrad.nn.module import Module, Parameter, running_layer
+from glassgrad.nn import init
+from glassgrad.nn.functional.checks import running_layer
+from glassgrad.nn.module import Module, Parameter
 from glassgrad.tensors import Tensor, aliasing
 from glassgrad.tensors.arguments import to_shape
 from glassgrad.tensors.creation import ones, tensor, zeros
+
+
+def _fill(tensors: Sequence[Tensor | None], values: Sequence[float]) -> None:
+    for part, value in zip(tensors, values, strict=True):
+        if part is not None:
+            init.constant_(part, value)
 
 
 class _BatchNorm(Module):
@@ -24,6 +32,7 @@ class _BatchNorm(Module):
         track_running_stats: bool = True,
     ) -> None:
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
         self.weight = Parameter(ones(num_features)) if affine else None
         self.bias = Parameter(zeros(num_features)) if affine else None
         for name, start in (
@@ -32,6 +41,15 @@ class _BatchNorm(Module):
             ("num_batches_tracked", tensor(0)),
         ):
             self.register_buffer(name, start if track_running_stats else None)
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        _fill([self.running_mean, self.running_var, self.num_batches_tracked], [0, 1, 0])
+
+    def reset_parameters(self) -> None:
+        """Go back to the state of a new layer."""
+        self.reset_running_stats()
+        _fill([self.weight, self.bias], [1, 0])
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim not in self._ndims:
@@ -45,6 +63,8 @@ class _BatchNorm(Module):
             momentum = 0 if seen is None else 1 / (seen.item() + 1)
         running = self.running_mean, self.running_var
         by_batch = self.training or seen is None
+        if self.training and not self.track_running_stats:
+            running, seen = (None, None), None
         out = F.batch_norm(x, *running, self.weight, self.bias, by_batch, momentum, self.eps)
         if self.training and seen is not None:
             aliasing.publish(seen, seen._data + 1)
@@ -77,6 +97,10 @@ class LayerNorm(Module):
         self.eps = eps
         self.weight = Parameter(ones(shape)) if elementwise_affine else None
         self.bias = Parameter(zeros(shape)) if elementwise_affine and bias else None
+
+    def reset_parameters(self) -> None:
+        """Go back to the state of a new layer."""
+        _fill([self.weight, self.bias], [1, 0])
 
     def forward(self, x: Tensor) -> Tensor:
         return F.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)

@@ -1,4 +1,4 @@
-"""Layers that shrink or flatten feature maps."""
+"""Layers that resize or reshape feature maps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,17 +7,28 @@ from glassgrad.nn import functional as F
 from glassgrad.nn.functional.checks import Ints
 from glassgrad.nn.module import Module
 from glassgrad.tensors import Tensor, shaping
+from glassgrad.tensors.arguments import to_axis
 
 
 @dataclass(eq=False, repr=False)
-class MaxPool2d(Module):
-    """The largest value in each window. The stride is the window's size unless given."""
-
+class _MaxPool(Module):
     kernel_size: Ints
     stride: Ints | None = None
     padding: Ints = 0
     dilation: Ints = 1
     ceil_mode: bool = field(default=False, kw_only=True)
+
+
+class MaxPool1d(_MaxPool):
+    """The largest value in each window of (N, C, length)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        settings = self.stride, self.padding, self.dilation, self.ceil_mode
+        return F.max_pool1d(x, self.kernel_size, *settings)
+
+
+class MaxPool2d(_MaxPool):
+    """The largest value in each window. The stride is the window's size unless given."""
 
     def forward(self, x: Tensor) -> Tensor:
         settings = self.stride, self.padding, self.dilation, self.ceil_mode
@@ -58,3 +69,28 @@ class Flatten(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return shaping.flatten(x, self.start_dim, self.end_dim)
+
+
+@dataclass(eq=False, repr=False)
+class Unflatten(Module):
+    """Splits one dimension into several, such as a vector into feature maps."""
+
+    dim: int
+    unflattened_size: Sequence[int]
+
+    def forward(self, x: Tensor) -> Tensor:
+        axis = to_axis(self.dim, x.ndim)
+        return x.reshape(*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :])
+
+
+@dataclass(eq=False, repr=False)
+class Upsample(Module):
+    """Resizes maps to `size`, or by `scale_factor`. See `functional.interpolate`."""
+
+    size: Ints | None = None
+    scale_factor: float | Sequence[float] | None = None
+    mode: str = "nearest"
+    align_corners: bool | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.interpolate(x, self.size, self.scale_factor, self.mode, self.align_corners)

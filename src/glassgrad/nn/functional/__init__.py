@@ -22,7 +22,7 @@ from glassgrad.nn.functional.classification import (
 from glassgrad.nn.functional.convolution import conv1d, conv2d, conv_transpose2d
 from glassgrad.nn.functional.dense import embedding, linear
 from glassgrad.nn.functional.normalization import batch_norm, layer_norm, normalize
-from glassgrad.nn.functional.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
+from glassgrad.nn.functional.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
 from glassgrad.nn.functional.regression import (
     cosine_similarity,
     cosine_similarity_loss,
@@ -34,6 +34,8 @@ from glassgrad.nn.functional.regression import (
     msle_loss,
     smooth_l1_loss,
 )
+from glassgrad.nn.functional.resizing import interpolate
+from glassgrad.tensors.padding import pad
 from glassgrad.tensors.pointwise import sigmoid, tanh
 from glassgrad.tensors.reducing import log_softmax, softmax
 
@@ -55,6 +57,7 @@ __all__ = [
     "embedding",
     "gelu",
     "huber_loss",
+    "interpolate",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
@@ -63,12 +66,14 @@ __all__ = [
     "log_softmax",
     "logsigmoid",
     "mape_loss",
+    "max_pool1d",
     "max_pool2d",
     "mse_loss",
     "msle_loss",
     "nll_loss",
     "normalize",
     "one_hot",
+    "pad",
     "prelu",
     "relu",
     "sigmoid",

@@ -4,12 +4,24 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from glassgrad.engine import Variable
-from glassgrad.nn.module import running_layer
+from glassgrad.engine import Variable, state
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import as_floats, as_tensor
 
 Ints = int | Sequence[int]
+
+
+def running_layer(function: str) -> str:
+    """For errors: `classifier.0 (Linear)` if a layer is running, or else the function's name."""
+    scope = state.scope
+    if scope is None:
+        return function
+    layer, kind = scope[0](), scope[1].__name__
+    while scope[2] is not None:
+        scope = scope[2]
+    path = next((path for path, module in scope[0]().named_modules() if module is layer), "")
+    label = f"{path} ({kind})" if path else kind
+    return label if type(layer).__module__.startswith("glassgrad.") else f"{function} in {label}"
 
 
 def like_weight(x: Any, weight: Tensor) -> Tensor:

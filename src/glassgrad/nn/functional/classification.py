@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from glassgrad.arrays import Array
+from glassgrad.nn.functional.checks import running_layer
 from glassgrad.nn.functional.targets import check_range, paired, reduce, weighted
-from glassgrad.nn.module import running_layer
 from glassgrad.ops import activations, elementwise, indexing, likelihood, reductions, shaping
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_floats, as_tensor, wrap

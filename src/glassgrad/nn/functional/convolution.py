@@ -1,8 +1,13 @@
 """Convolutions."""
 
-from glassgrad.nn.functional.checks import Ints, check_channels, like_weight, per_side
+from glassgrad.nn.functional.checks import (
+    Ints,
+    check_channels,
+    like_weight,
+    per_side,
+    running_layer,
+)
 from glassgrad.nn.functional.windows import batched, lay_out, unbatched
-from glassgrad.nn.module import running_layer
 from glassgrad.ops import convolution as ops
 from glassgrad.ops import shaping
 from glassgrad.ops.windows import Windows

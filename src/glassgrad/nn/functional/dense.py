@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from glassgrad.nn.functional.checks import like_weight
-from glassgrad.nn.module import running_layer
+from glassgrad.nn.functional.checks import like_weight, running_layer
 from glassgrad.ops import elementwise, indexing, matrices, shaping
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_tensor

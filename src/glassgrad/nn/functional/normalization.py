@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.nn.functional.checks import check_channels, like_weight
-from glassgrad.nn.module import running_layer
+from glassgrad.nn.functional.checks import check_channels, like_weight, running_layer
 from glassgrad.ops import normalization as ops
 from glassgrad.ops.reductions import count
 from glassgrad.tensors import Tensor, aliasing

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from glassgrad.arrays import Array
-from glassgrad.nn.functional.checks import Ints, per_side
+from glassgrad.nn.functional.checks import Ints, per_side, running_layer
 from glassgrad.nn.functional.windows import batched, lay_out, unbatched
 from glassgrad.ops import pooling as ops
 from glassgrad.ops import reductions
@@ -46,6 +46,31 @@ def max_pool2d(
     batch = batched(x, "max_pool2d")
     windows = _windows("max_pool2d", batch, kernel_size, stride, padding, dilation, ceil_mode)
     return unbatched(ops.max_pool(batch, windows), x)
+
+
+def max_pool1d(
+    x: Operand,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The largest value in each window of (N, C, length)."""
+    x = as_floats(x)
+    if x.ndim not in (2, 3):
+        raise ValueError(
+            f"{running_layer('max_pool1d')} expects (batch, channels, length) but got {x.shape}."
+        )
+    out = max_pool2d(
+        x.unsqueeze(-2),
+        (1, *per_side(kernel_size, "kernel_size", 1, 1)),
+        None if stride is None else (1, *per_side(stride, "stride", 1, 1)),
+        (0, *per_side(padding, "padding", 0, 1)),
+        (1, *per_side(dilation, "dilation", 1, 1)),
+        ceil_mode,
+    )
+    return out.squeeze(-2)
 
 
 @functools.lru_cache(maxsize=256)

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from glassgrad.nn.functional.checks import running_layer
 from glassgrad.nn.functional.normalization import normalize
 from glassgrad.nn.functional.targets import check_range, paired, reduce
-from glassgrad.nn.module import running_layer
 from glassgrad.ops import activations, elementwise
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_floats

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.arrays import Shape
-from glassgrad.nn.module import running_layer
+from glassgrad.nn.functional.checks import running_layer
 from glassgrad.ops import shaping
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_floats, as_tensor

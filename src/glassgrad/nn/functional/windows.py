@@ -2,8 +2,7 @@
 
 import functools
 
-from glassgrad.nn.functional.checks import Ints, per_side
-from glassgrad.nn.module import running_layer
+from glassgrad.nn.functional.checks import Ints, per_side, running_layer
 from glassgrad.ops import shaping
 from glassgrad.ops.windows import Pair, Windows
 from glassgrad.tensors import Tensor

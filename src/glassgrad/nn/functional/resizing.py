@@ -1,0 +1,72 @@
+"""Resizing feature maps."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from glassgrad.nn.functional.checks import Ints, per_side, running_layer
+from glassgrad.ops.indexing import index
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import Operand, as_floats, as_tensor
+
+_DIMENSIONS = {"nearest": (3, 4, 5), "linear": (3,), "bilinear": (4,)}
+
+
+def _nearest(x: Tensor, axis: int, count: int, step: float) -> Tensor:
+    # In float32, so that a place on the border of two pixels falls on PyTorch's side.
+    places = (np.arange(count, dtype=np.float32) * np.float32(step)).astype(int)
+    return index(x, (*[slice(None)] * axis, np.minimum(places, x.shape[axis] - 1)))
+
+
+def _linear(x: Tensor, axis: int, count: int, step: float, align_corners: bool) -> Tensor:
+    last = x.shape[axis] - 1
+    places = np.linspace(0, last, count) if align_corners else (np.arange(count) + 0.5) * step - 0.5
+    places = places.clip(0, last)
+    below, above = (
+        index(x, (*[slice(None)] * axis, side(places).astype(int))) for side in (np.floor, np.ceil)
+    )
+    share = as_tensor((places % 1).reshape(-1, *[1] * (x.ndim - axis - 1)), x.dtype)
+    return below * (1 - share) + above * share
+
+
+def interpolate(
+    x: Operand,
+    size: Ints | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """Resize the last dimensions of (N, C, ...) to `size`, or by `scale_factor`.
+
+    `mode` is "nearest", "linear" for sequences or "bilinear" for images.
+
+    >>> interpolate([[[1.0, 2.0]]], scale_factor=2).tolist()
+    [[[1.0, 1.0, 2.0, 2.0]]]
+    """
+    x = as_tensor(x) if mode == "nearest" else as_floats(x)
+    if x.ndim not in _DIMENSIONS.get(mode, ()):
+        raise ValueError(
+            f"{running_layer('interpolate')} cannot resize shape {x.shape} in mode {mode!r}. "
+            f"These are the modes, with the numbers of dimensions that they take: {_DIMENSIONS}."
+        )
+    if mode == "nearest" and align_corners is not None:
+        raise ValueError('align_corners has no meaning in mode "nearest".')
+    sides = per_side(x.shape[2:], "The input's size", 1, x.ndim - 2)
+    if size is not None and scale_factor is None:
+        counts = per_side(size, "size", 1, len(sides))
+        steps = [side / count for side, count in zip(sides, counts, strict=True)]
+    elif size is None and scale_factor is not None:
+        factors = np.broadcast_to(scale_factor, len(sides))
+        counts = [math.floor(length) for length in factors * sides]
+        counts, steps = per_side(counts, "The scaled size", 1, len(sides)), list(1 / factors)
+    else:
+        raise ValueError(f"{running_layer('interpolate')} needs either size or scale_factor.")
+    for axis, (count, step) in enumerate(zip(counts, steps, strict=True), 2):
+        if count == x.shape[axis]:
+            step = 1
+        if mode == "nearest":
+            x = _nearest(x, axis, count, step)
+        else:
+            x = _linear(x, axis, count, step, bool(align_corners))
+    return x

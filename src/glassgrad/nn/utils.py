@@ -1,0 +1,65 @@
+"""Gradient clipping, for between `backward()` and `step()`."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.engine import no_grad
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.creation import tensor
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor], name: str, limit: float) -> list[Tensor]:
+    if not limit >= 0:
+        raise ValueError(f"{name} must be 0 or more, not {limit}.")
+    listed = [parameters] if isinstance(parameters, Tensor) else list(dict.fromkeys(parameters))
+    grads = [p.grad for p in listed if p.grad is not None]
+    if not grads and (not listed or any(p.requires_grad for p in listed)):
+        raise RuntimeError(
+            "There is no gradient to clip. Clip model.parameters() between backward() and step()."
+        )
+    return grads
+
+
+def _norm(values: Array, order: float) -> float:
+    # In float32 the square of an exploding gradient would overflow.
+    flat = values.astype(np.float64).ravel("K")
+    if order == 2:
+        # einsum's own loop, unlike BLAS, wakes no threads to compete with the kernels'.
+        return math.sqrt(np.einsum("i,i", flat, flat))
+    return float(np.linalg.norm(flat, order))
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+) -> Tensor:
+    """Scale the gradients down so that their norm, as one vector, is at most `max_norm`.
+
+    Returns the norm that they had. If that is not finite they are left as they are, so that the
+    optimiser can name the parameter at fault.
+    """
+    grads = _gradients(parameters, "max_norm", max_norm)
+    order = float(norm_type)
+    norms = [_norm(g._data, order) for g in grads if g.numel()]
+    total = _norm(np.array(norms or [0.0]), order)
+    if not math.isfinite(total):
+        if error_if_nonfinite:
+            raise RuntimeError(f"The gradients have a norm of {total}, and cannot be clipped.")
+    elif (factor := max_norm / (total + 1e-6)) < 1:
+        with no_grad():
+            for g in grads:
+                g.mul_(factor)
+    with np.errstate(over="ignore"):
+        return tensor(total, dtype=grads[0].dtype if grads else None)
+
+
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+    """Limit each element of the gradients to [-clip_value, clip_value]."""
+    with no_grad():
+        for g in _gradients(parameters, "clip_value", clip_value):
+            g.clamp_(-clip_value, clip_value)
