@@ -1,14 +1,96 @@
-"""Compiled stand-ins for NumPy definitions, on large float32 arrays."""
+"""Compiled stand-ins for NumPy definitions. This file chooses between the two, without Numba.
 
+A kernel returns None for what it does not handle, and the definition then runs.
+"""
+
+import functools
+import operator
+import os
+import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, TypeVar, cast
+
+from numpy import ndarray
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+MOST_THREADS = 256
 
-def tuned(kernel: str) -> Callable[[F], F]:
-    return lambda definition: definition
+# Arrays of this many elements go to the kernels. Below it NumPy is as quick, and needs no compiler.
+threshold = 8192 if os.environ.get("GLASSGRAD_FAST") != "0" and find_spec("numba") else sys.maxsize
+
+_threads = 0
+
+
+@functools.cache
+def _load(kernel: str) -> Any:
+    module, name = kernel.split(".")
+    return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+def tuned(kernel: str, work: Callable[..., int] | None = None) -> Callable[[F], F]:
+    """Run `kernel` in place of the decorated definition if an argument is a large array.
+
+    Where the arguments' sizes do not tell, `work(*args)` gives a size to go by.
+    """
+
+    def decorate(definition: F) -> F:
+        def by_size(*args: Any) -> Any:
+            for arg in args:
+                if type(arg) is ndarray and arg.size >= threshold:
+                    result = _load(kernel)(*args)
+                    return definition(*args) if result is None else result
+            return definition(*args)
+
+        def by_work(*args: Any) -> Any:
+            result = _load(kernel)(*args) if work and work(*args) >= threshold else None
+            return definition(*args) if result is None else result
+
+        return cast(F, functools.wraps(definition)(by_work if work else by_size))
+
+    return decorate
 
 
 def pointwise(formula: Callable[..., Any]) -> Callable[..., Any]:
-    return formula
+    """Compute a formula of each element in one pass, with no arrays in between, if they are large.
+
+    It may use operators, `np.where` and the NumPy functions in `lanes.UFUNCS`.
+    """
+
+    @functools.wraps(formula)
+    def run(*args: Any) -> Any:
+        for arg in args:
+            if type(arg) is ndarray and arg.size >= threshold:
+                result = _load("elementwise.evaluate")(formula, args)
+                return formula(*args) if result is None else result
+        return formula(*args)
+
+    return run
+
+
+def get_num_threads() -> int:
+    """How many threads the kernels use: by default `OMP_NUM_THREADS`, or every permitted core."""
+    return _threads or _default_threads()
+
+
+@functools.cache
+def _default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
+    return min(cores or 1, (int(asked) if asked.isdecimal() else 0) or MOST_THREADS, MOST_THREADS)
+
+
+def set_num_threads(count: int) -> None:
+    """Use this many threads in the kernels. The same seed and count give the same bits."""
+    global _threads
+    if not 1 <= operator.index(count) <= MOST_THREADS:
+        raise ValueError(f"The number of threads must be from 1 to {MOST_THREADS}, not {count}.")
+    _threads = operator.index(count)
+    if threads := sys.modules.get(f"{__name__}.threads"):
+        threads.workers.dismiss()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_default_threads.cache_clear)

@@ -8,7 +8,10 @@ from glassgrad.kernels import tuned
 from glassgrad.ops.shaping import swap_last
 
 
-@tuned("matmul.matmul")
+# From 64 x 64 x 64 on, which is also where BLAS would wake its threads.
+@tuned(
+    "matmul.matmul", lambda x, y, bias=None: max(x.size * y.shape[-1], x.shape[-2] * y.size) >> 5
+)
 def _matmul(x: Array, y: Array, bias: Array | None = None) -> Array:
     out: Array = np.matmul(x, y)
     if bias is not None:

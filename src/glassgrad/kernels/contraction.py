@@ -1,0 +1,217 @@
+"""The one product behind matmul, convolution and their gradients.
+
+    out[places[i] + j] = bias[j] + sum over k of a[rows[i] + steps[k]] * b[k, j]
+
+Strides, dilation, groups and transposes are all in the tables `rows`, `steps` and `places`. A
+tile of `out` stays in vector registers while k runs. In a depthwise product, `a` moves on with j.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassgrad.kernels import layout
+from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, traced
+from glassgrad.kernels.lanes import (
+    VECTOR_BYTES,
+    Cell,
+    Lanes,
+    Pointer,
+    either,
+    lanes_in,
+    least,
+    select,
+    span,
+    when,
+)
+from glassgrad.kernels.layout import Array
+from glassgrad.kernels.threads import launch
+
+# The rows of a tile, by its width in vectors. With b's vectors they fill the registers: 32 with
+# AVX-512, else 16. More than eight rows would leave too few integer registers for their offsets.
+TILE_ROWS = {4: 6, 3: 8, 2: 8, 1: 8} if VECTOR_BYTES == 64 else {2: 6, 1: 8}
+WIDEST = max(TILE_ROWS)
+ROW_UNIT = 24  # a multiple of every tile's rows
+DEPTH = 256  # how far k runs before the tile is stored
+TASK_WORK = 2**19  # multiplications; less is not worth handing to another core
+
+
+class Job(NamedTuple):
+    """A block of the product. All but the sizes are offsets into `Product`'s arrays."""
+
+    m: int
+    n: int
+    k: int
+    a: int = 0
+    b: int = 0
+    out: int = 0
+    rows: int = 0
+    bias: int = 0
+    accumulate: int = 0
+
+
+class Product(NamedTuple):
+    a: Floats
+    b: Floats
+    out: Floats
+    bias: Floats
+    has_bias: int
+    rows: Table
+    steps: Table
+    places: Table
+    jobs: Table
+    firsts: Table  # each task's first job, and one past the last
+    b_row: int
+    b_column: int  # one of these two strides is 1
+    depthwise: Fixed
+
+
+JOB_FIELDS = len(Job._fields)
+
+
+def _pack(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, width: Any) -> None:
+    """Copy a strip of b into whole, aligned vectors that follow one another."""
+    lanes = b.lanes
+    for transposed in either(p.b_column > 1):
+        if not transposed:
+            for k in span(0, depth):
+                for at in span(0, columns, lanes):
+                    (panel + k * width + at).store((b + k * p.b_row + at).load(columns - at))
+            continue
+        for at in span(0, columns, lanes):
+            for k in span(0, depth, lanes):
+                source = b + at * p.b_column + k
+                tile = layout.transpose_tile(source, p.b_column, columns - at, depth - k)
+                for line, values in enumerate(tile):
+                    (panel + (k + line) * width + at).store(values)
+
+
+def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -> None:
+    """Work down a strip of `vectors` vectors, one tile at a time."""
+    column, columns, start, depth = strip
+    lanes, height = b.lanes, TILE_ROWS[vectors]
+    parts = [(at * lanes, None) for at in range(vectors - 1)]
+    parts.append(((vectors - 1) * lanes, columns - (vectors - 1) * lanes))
+    a, out = p.a + job.a + (column if p.depthwise else 0), p.out + job.out + column
+    biases = [Cell(Lanes.full(0, b.dtype)) for _ in parts]
+    with when((p.has_bias > 0) & (start < 1)):
+        for bias, (at, count) in zip(biases, parts, strict=True):
+            bias.now = (p.bias + job.bias + column + at).load(count)
+
+    for top in span(0, job.m, height):
+        # Past the last row the tile repeats it, and does not store it.
+        rows = [p.rows[job.rows + least(top + i, job.m - 1)] for i in range(height)]
+        tile = [[Cell(bias.now) for bias in biases] for _ in rows]
+        for k in span(0, depth):
+            factors = [(b + k * b_row + at).load() for at, _ in parts]
+            source = a + p.steps[start + k]
+            for row, sums in zip(rows, tile, strict=True):
+                scalar = None if p.depthwise else (source + row).splat()
+                for total, factor, (at, count) in zip(sums, factors, parts, strict=True):
+                    value = (source + row + at).load(count) if scalar is None else scalar
+                    total.now += value * factor
+        for adding in either((job.accumulate > 0) | (start > 0)):
+            for i, sums in enumerate(tile):
+                with when(top + i < job.m):
+                    place = out + p.places[job.rows + top + i]
+                    for total, (at, count) in zip(sums, parts, strict=True):
+                        value = total.now + (place + at).load(count) if adding else total.now
+                        (place + at).store(value, count)
+
+
+@traced
+def _do_job(p: Any, at: Any, depth: Any) -> None:
+    job = Job(*[p.jobs[at + field] for field in range(JOB_FIELDS)])
+    lanes = p.b.lanes
+    panel = p.b.scratch((DEPTH + lanes) * WIDEST * lanes)
+    for start in span(0, job.k, depth):
+        here = least(job.k - start, depth)
+        for column in span(0, job.n, WIDEST * lanes):
+            columns = least(job.n - column, WIDEST * lanes)
+            vectors = (columns + lanes - 1) >> (lanes.bit_length() - 1)
+            b = p.b + job.b + start * p.b_row + column * p.b_column
+            # Rows of b that lie far apart evict each other from the cache if they are reread.
+            scattered = (p.b_row > 2 * WIDEST * lanes) & (job.m > ROW_UNIT)
+            packed = (p.b_column > 1) | (columns < vectors * lanes) | scattered
+            with when(packed):
+                _pack(panel, b, p, here, columns, vectors * lanes)
+            source, b_row = select(packed, panel, b), select(packed, vectors * lanes, p.b_row)
+            for width in TILE_ROWS:
+                with when((vectors >= width) & (vectors <= width)):
+                    _tiles(p, job, source, b_row, width, (column, columns, start, here))
+
+
+@kernel(Product)
+def product(task: int, thread: int, args: Any) -> None:
+    p = args[0]
+    for job in range(p.firsts[task], p.firsts[task + 1]):
+        k = p.jobs[job * JOB_FIELDS + 2]
+        passes = (k + DEPTH - 1) // DEPTH
+        _do_job(p, job * JOB_FIELDS, (k + passes - 1) // passes)
+
+
+class Plan(NamedTuple):
+    """The tables of a `Product`."""
+
+    rows: Array
+    steps: Array
+    places: Array
+    jobs: Array
+    firsts: Array
+    b_row: int
+    b_column: int
+
+
+def make_plan(
+    rows: Array,
+    steps: Array,
+    places: Array,
+    tasks: Sequence[Sequence[Job]],
+    b_row: int,
+    b_column: int = 1,
+) -> Plan:
+    if sum(job.m * (job.n + 15) * job.k for task in tasks for job in task) < TASK_WORK:
+        tasks = [[job for task in tasks for job in task]]
+    jobs = np.array([job for task in tasks for job in task], np.int64)
+    firsts = np.cumsum([0, *map(len, tasks)], dtype=np.int64)
+    return Plan(rows, steps, places, jobs, firsts, b_row, b_column)
+
+
+def cuts(size: int, pieces: int, unit: int = 1) -> list[tuple[int, int]]:
+    """The start and length of at most `pieces` even pieces, cut at multiples of `unit`."""
+    units = -(-size // unit)
+    pieces = max(1, min(pieces, units))
+    ends = [min(size, units * piece // pieces * unit) for piece in range(pieces + 1)]
+    return [(start, end - start) for start, end in zip(ends, ends[1:], strict=False)]
+
+
+def divide(
+    job: Job, copies: int, threads: int, dtype: np.dtype[Any], b_column: int = 1, a_column: int = 0
+) -> Iterator[Job]:
+    """Cut a job so that `copies` like it keep every thread busy, and its rows of `a` stay cached."""
+    strip = WIDEST * lanes_in(dtype)
+    bands = -(-job.m // 384)
+    wanted = 1 if threads == 1 else 4 * threads
+    columns = cuts(job.n, -(-wanted // (copies * bands)), strip)
+    # More bands would each read b again, so they are cut only to even out the threads' shares.
+    while (tasks := copies * bands * len(columns)) < wanted and tasks % threads:
+        bands += 1
+    for top, m in cuts(job.m, bands, ROW_UNIT if job.m >= 4 * ROW_UNIT * bands else 8):
+        for left, n in columns:
+            yield job._replace(
+                m=m,
+                n=n,
+                a=job.a + left * a_column,
+                b=job.b + left * b_column,
+                out=job.out + left,
+                rows=job.rows + top,
+                bias=job.bias + left,
+            )
+
+
+def multiply(
+    plan: Plan, a: Array, b: Array, out: Array, bias: Array | None = None, depthwise: bool = False
+) -> None:
+    biases = (out, 0) if bias is None else (layout.contiguous(bias), 1)
+    launch(product(a.dtype, depthwise), len(plan.firsts) - 1, a, b, out, *biases, *plan, 0)

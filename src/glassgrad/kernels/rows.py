@@ -1,0 +1,5 @@
+def take(*args):
+    return None
+
+
+scatter_add = take

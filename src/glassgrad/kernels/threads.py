@@ -1,0 +1,232 @@
+"""Running a kernel's tasks on all cores.
+
+Numba's own thread pools either abort a forked child or abort on calls from two threads, and a
+step launches a hundred short kernels. So the workers here are Python threads that wait for work
+in compiled code, without the GIL, and go to sleep when none has come for a few milliseconds.
+
+Each thread starts on its own share of the tasks, so that it meets the data that it left in its
+cache, and then helps with the others'. No result depends on which thread did a task.
+"""
+
+import atexit
+import ctypes
+import os
+import sys
+import threading
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import NativeValue, models, register_model, unbox
+
+from glassgrad.kernels import MOST_THREADS, get_num_threads, lanes, memory
+from glassgrad.kernels.compiler import call, compile_cached, inlined, traced
+
+# The board that the threads share. Words that different threads write are 128 bytes apart.
+LINE = 16
+EPOCH, KERNEL, WORDS, TASKS, TEAM, QUIT = range(6)  # EPOCH is odd while a job is open
+TAKEN, ASLEEP, YIELD = range(LINE, LINE + 3)
+HELPING = 2 * LINE
+NEXT = 3 * LINE  # then a line for each thread: the next task of its share
+
+MOST_WORDS = 64
+SPINS_A_YIELD = 64
+SPINS_BEFORE_SLEEP = 2000 * SPINS_A_YIELD
+
+
+class WordsType(types.CPointer):  # type: ignore[misc]
+    """A Python tuple as 64-bit words: an array's address, a float's bits or an integer."""
+
+
+register_model(WordsType)(models.PointerModel)
+
+
+@unbox(WordsType)  # type: ignore[untyped-decorator]
+def _unbox_words(_: Any, items: Any, c: Any) -> Any:
+    """Much quicker than Numba's own dispatch, which would inspect every array."""
+    code, python = c.builder, c.pyapi
+    words = cgutils.alloca_once(code, lanes.I64, MOST_WORDS)
+    array_type = python.get_type(python.tuple_getitem(items, 0))
+    any_item = ir.FunctionType(items.type, [items.type, lanes.I64])
+    get_item = cgutils.get_or_insert_function(code.module, any_item, "PyTuple_GetItem")
+    with lanes.writing(code):
+        for position in lanes.span(0, lanes.Int(python.tuple_size(items))):
+            item = code.call(get_item, [items, position.value])
+            slot = code.gep(words, [position.value])
+            kind = python.get_type(item)
+            for is_array in lanes.either(lanes.Mask(code.icmp_unsigned("==", kind, array_type))):
+                if is_array:
+                    # In NumPy's C struct the address of the data follows the object's header.
+                    fields = lanes.Pointer(code.bitcast(item, words.type))
+                    code.store(fields[object.__basicsize__ // 8].value, slot)
+                    continue
+                floats = code.bitcast(python.get_c_object("PyFloat_Type"), kind.type)
+                for is_float in lanes.either(lanes.Mask(code.icmp_unsigned("==", kind, floats))):
+                    read = python.float_as_double if is_float else python.long_as_longlong
+                    code.store(code.bitcast(read(item), lanes.I64), slot)
+    return NativeValue(words, is_error=python.c_api_error())
+
+
+def _atomic(operation: str) -> Any:
+    def change(board: lanes.Pointer, at: lanes.Int, value: lanes.Int) -> lanes.Int:
+        address = (board + at).value
+        return lanes.Int(lanes.code.atomic_rmw(operation, address, value.value, "seq_cst"))
+
+    return traced(change, types.int64)
+
+
+fetch_add, exchange = _atomic("add"), _atomic("xchg")
+read = traced(
+    lambda board, at: lanes.Int(lanes.code.load_atomic((board + at).value, "seq_cst", 8)),
+    types.int64,
+)
+to_address = traced(
+    lambda words: lanes.Int(lanes.code.ptrtoint(words.value, lanes.I64)), types.int64
+)
+
+
+def _pointer(address: lanes.Int) -> lanes.Pointer:
+    return lanes.Pointer(lanes.code.inttoptr(address.value, lanes.I64.as_pointer()))
+
+
+to_pointer = traced(_pointer, types.CPointer(types.int64))
+
+
+@traced
+def do_tasks(kernel: Any, start: Any, stop: Any, thread: Any, words: Any) -> None:
+    for task in lanes.span(start, stop):
+        call(kernel, task, thread, _pointer(words))
+
+
+@traced
+def wait_a_moment(board: lanes.Pointer, spins: lanes.Int) -> None:
+    """Spin politely, and now and then offer the core to whoever else wants it."""
+    nothing = ir.FunctionType(ir.VoidType(), [])
+    if lanes.TARGET[0].startswith("x86"):
+        pause = cgutils.get_or_insert_function(lanes.code.module, nothing, "llvm.x86.sse2.pause")
+        lanes.code.call(pause, [])
+    with lanes.when(lanes.Int(lanes.code.srem(spins.value, lanes.I64(SPINS_A_YIELD))) < 1):
+        lanes.code.call(lanes.code.inttoptr(board[YIELD].value, nothing.as_pointer()), [])
+
+
+@inlined
+def work(board: Any, thread: int) -> None:
+    tasks, team = board[TASKS], board[TEAM]
+    bite = max(1, tasks // (8 * team))
+    turn = 0
+    while thread < team and turn < team:
+        owner = (thread + turn) % team
+        end = tasks * (owner + 1) // team
+        start = fetch_add(board, NEXT + owner * LINE, bite)
+        if start < end:
+            do_tasks(board[KERNEL], start, min(start + bite, end), thread, board[WORDS])
+        else:
+            turn += 1
+
+
+def _launch(words: Any) -> None:
+    board, kernel, tasks = to_pointer(words[0]), words[1], words[2]
+    team, args = min(words[3], tasks), to_address(words) + 4 * 8
+    # While another of the program's threads has the workers, this one works alone.
+    if team < 2 or exchange(board, TAKEN, 1):
+        do_tasks(kernel, 0, tasks, 0, args)
+        return
+    board[KERNEL], board[WORDS], board[TASKS], board[TEAM] = kernel, args, tasks, team
+    for thread in range(team):
+        board[NEXT + thread * LINE] = tasks * thread // team
+    fetch_add(board, EPOCH, 1)
+    work(board, 0)
+    fetch_add(board, EPOCH, 1)
+    spins = 0
+    while read(board, HELPING):
+        spins += 1
+        wait_a_moment(board, spins)
+    exchange(board, TAKEN, 0)
+
+
+def _serve(words: Any) -> None:
+    board, thread = to_pointer(words[0]), words[1]
+    done = spins = 0
+    while spins < SPINS_BEFORE_SLEEP and not read(board, QUIT):
+        epoch = read(board, EPOCH)
+        spins += 1
+        if epoch & 1 and epoch != done:
+            fetch_add(board, HELPING, 1)
+            # The job may have closed meanwhile. If not, it now stays until this thread leaves.
+            if read(board, EPOCH) == epoch:
+                work(board, thread)
+            fetch_add(board, HELPING, -1)
+            done, spins = epoch, 0
+        else:
+            wait_a_moment(board, spins)
+
+
+def _entry_point(function: Any) -> Any:
+    signature = types.void(WordsType(types.int64))
+    options = {"nogil": True, "no_cfunc_wrapper": True}
+    return compile_cached(numba.njit, function, signature, **options).get_overload(signature)
+
+
+class Workers:
+    def __init__(self) -> None:
+        self.board = memory.aligned(8 * (NEXT + MOST_THREADS * LINE)).view(np.int64)
+        self.flags = self.board.data
+        self.reset()
+
+    def reset(self) -> None:
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
+        self.board[:] = 0
+        self.board[[ASLEEP, YIELD]] = 1, ctypes.cast(give_way, ctypes.c_void_p).value
+        self.threads: list[threading.Thread] = []
+        self.alarm = threading.Condition()
+        self.hiring = threading.Lock()
+
+    def _run(self, thread: int) -> None:
+        while True:
+            serve((self.board, thread))
+            with self.alarm:
+                if self.flags[QUIT]:
+                    return
+                self.flags[ASLEEP] = 1
+                self.alarm.wait()
+
+    def wake(self, team: int) -> None:
+        with self.hiring, self.alarm:
+            while len(self.threads) < team - 1:
+                number = len(self.threads) + 1
+                thread = threading.Thread(None, self._run, "glassgrad", [number], daemon=True)
+                thread.start()
+                self.threads.append(thread)
+            self.flags[ASLEEP] = 0
+            self.alarm.notify_all()
+
+    def dismiss(self) -> None:
+        """End the threads. The next launch starts as many as are then wanted."""
+        with self.hiring:
+            with self.alarm:
+                self.flags[QUIT] = 1
+                self.alarm.notify_all()
+            while self.threads:
+                self.threads.pop().join()
+            self.flags[QUIT], self.flags[ASLEEP] = 0, 1
+
+
+start, serve = _entry_point(_launch), _entry_point(_serve)
+workers = Workers()
+atexit.register(workers.dismiss)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=workers.dismiss, after_in_child=workers.reset)
+
+
+def launch(kernel: int, tasks: int, *args: Any, team: int = 0) -> None:
+    """Do tasks 0 to `tasks - 1` of the kernel at that address, on at most `team` threads."""
+    team = team or get_num_threads()
+    if tasks > 1 and workers.flags[ASLEEP]:
+        workers.wake(team)
+    start((workers.board, kernel, tasks, team, *args))

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from glassgrad import arrays as plain
+from glassgrad.kernels import elementwise, pointwise
+from glassgrad.ops import reductions, shaping
+from tests.kernels.compare import arrays, assert_same, dtypes, widths
+
+often = settings(max_examples=8 * settings.default.max_examples)
+
+shapes = st.lists(widths | st.sampled_from([0, 1, 1, 3000]), max_size=5).filter(
+    lambda shape: np.prod([side or 1 for side in shape]) < 200_000
+)
+
+
+@st.composite
+def operands(draw, count):
+    shape, dtype = draw(shapes), draw(dtypes)
+
+    def smaller():
+        sides = [side if draw(st.booleans()) else 1 for side in shape]
+        return sides[draw(st.integers(0, len(shape))) :]
+
+    chosen = [shape, *[smaller() if draw(st.booleans()) else shape for _ in range(count - 1)]]
+    found = [draw(arrays(each, dtype)) for each in draw(st.permutations(chosen))]
+    return [np.broadcast_to(x, shape) if draw(st.integers(0, 5)) == 5 else x for x in found]
+
+
+def some_axes(data, ndim):
+    return tuple(axis for axis in range(ndim) if data.draw(st.booleans()))
+
+
+def formula(x, y, z):
+    return np.where(x > y, x * z, y - z)
+
+
+@often
+@given(operands(3))
+def test_a_formula_broadcasts_over_any_layouts(both_ways, args):
+    assert_same(*both_ways(lambda: pointwise(formula)(*args)))
+
+
+@often
+@given(st.data(), operands(3))
+def test_a_formula_is_summed_along_any_axes(both_ways, data, args):
+    axes = some_axes(data, max(x.ndim for x in args))
+    defined, compiled = both_ways(lambda: plain.sum_of(formula, axes, *args))
+    # Rounding follows the size of the terms, which a sum that cancels does not show.
+    terms, _ = both_ways(lambda: plain.sum_of(np.abs, axes, formula(*args)))
+    limit = 32 * np.finfo(defined.dtype).eps * np.max(terms, where=terms < np.inf, initial=1)
+    assert compiled.dtype == defined.dtype
+    np.testing.assert_allclose(compiled, defined, rtol=0, atol=limit, strict=True)
+
+
+@often
+@given(st.data(), operands(1).filter(lambda args: args[0].size))
+def test_maxima_and_finiteness(both_ways, data, args):
+    axes = some_axes(data, args[0].ndim)
+    assert_same(*both_ways(lambda: reductions.amax(*args, axes)), roundings=0)
+    assert both_ways(lambda: plain.all_finite(*args))[1] == np.isfinite(args).all()
+
+
+@often
+@given(operands(1))
+def test_copies_and_reshapes(both_ways, args):
+    assert_same(*both_ways(lambda: plain.copy(*args)), roundings=0)
+    assert_same(*both_ways(lambda: shaping.reshape(*args, (-1,))), roundings=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("function", [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sqrt])
+def test_elementary_functions_are_within_four_roundings_everywhere(function, dtype):
+    info = np.finfo(dtype)
+    sizes = 2.0 ** np.linspace(info.minexp - info.nmant, info.maxexp - 0.01, 20_000)
+    ordinary = np.linspace(0, 1, 20_000) ** 3 * 800
+    x = np.concatenate([sizes, ordinary, [np.inf, np.nan]]).astype(dtype)
+    x = np.concatenate([x, -x])
+    with np.errstate(all="ignore"):
+        exact = function(x.astype(np.longdouble)).astype(dtype)
+    actual = elementwise.evaluate(function, [x])
+    np.testing.assert_allclose(actual, exact, rtol=4 * info.eps, atol=info.smallest_subnormal)
+
+
+def test_a_million_rows_sum_without_drift(both_ways):
+    x = np.full((1_000_000, 3), 0.1, np.float32)
+    for means in both_ways(lambda: reductions.mean(x, (0,), None)):
+        np.testing.assert_allclose(means, 0.1, rtol=1e-5)
+
+
+def test_a_new_shape_compiles_nothing():
+    def address(*shapes):
+        args = [np.ones(shape, np.float32) for shape in shapes]
+        return elementwise.plan(formula, elementwise.describe(args)).address
+
+    assert address((9,), (9,), (9,)) == address((4, 1, 6), (5, 1), ()) == address((), (), (2, 2))

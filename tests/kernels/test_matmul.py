@@ -1,0 +1,23 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import mutually_broadcastable_shapes
+
+from glassgrad.ops import matrices
+from tests.kernels.compare import arrays, assert_same, dtypes, widths
+
+sides = widths | st.sampled_from([0, 257, 400, 777])
+stacks = mutually_broadcastable_shapes(num_shapes=2, max_dims=2, max_side=3)
+
+
+@settings(max_examples=4 * settings.default.max_examples)
+@given(st.data(), stacks, sides, sides, sides, dtypes)
+def test_matmul(both_ways, data, stacks, m, k, n, dtype):
+    x = data.draw(arrays((*stacks.input_shapes[0], m, k), dtype))
+    y = data.draw(arrays((*stacks.input_shapes[1], k, n), dtype))
+    assert_same(*both_ways(lambda: matrices.matmul(x, y)))
+
+
+@given(st.data(), sides, sides, sides, dtypes)
+def test_linear(both_ways, data, m, k, n, dtype):
+    x, weight, bias = (data.draw(arrays(shape, dtype)) for shape in [(m, k), (n, k), (n,)])
+    assert_same(*both_ways(lambda: matrices.linear(x, weight, bias)))

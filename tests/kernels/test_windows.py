@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from glassgrad.kernels import winograd
+from glassgrad.nn.functional.windows import lay_out
+from glassgrad.ops import convolution, pooling
+from tests.kernels.compare import arrays, assert_same, dtypes, widths
+
+often = settings(max_examples=4 * settings.default.max_examples)
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+@st.composite
+def layouts(draw, ceil_mode=False):
+    size, stride, dilation = draw(pairs(1, 5)), draw(pairs(1, 3)), draw(pairs(1, 2))
+    padding = tuple(draw(st.integers(0, n // 2 if ceil_mode else n)) for n in size)
+    least = [
+        max(1, (n - 1) * d + 1 - 2 * p) for n, d, p in zip(size, dilation, padding, strict=True)
+    ]
+    image = tuple(side + draw(st.integers(0, 12)) for side in least)
+    ceil_mode = ceil_mode and draw(st.booleans())
+    return image, lay_out("test", image, size, stride, padding, dilation, ceil_mode)
+
+
+def check_convolution(both_ways, data, image, windows, batch, channels, filters, groups, dtype):
+    x = data.draw(arrays((batch, channels * groups, *image), dtype))
+    y = data.draw(arrays((batch, filters * groups, *windows.grid), dtype))
+    weight = data.draw(arrays((filters * groups, channels, *windows.size), dtype))
+    bias = data.draw(st.none() | arrays((filters * groups,), dtype))
+    for function in (
+        lambda: convolution.conv(x, weight, bias, windows, groups),
+        lambda: convolution.conv_to_input(y, weight, windows, groups, x.shape),
+        lambda: convolution.conv_to_weight(x, y, windows, groups),
+    ):
+        assert_same(*both_ways(function), roundings=64)
+
+
+@often
+@given(st.data(), layouts(), st.integers(0, 5), widths, widths, st.integers(1, 3), dtypes)
+def test_convolution_and_its_transposes(both_ways, data, layout, batch, c, f, groups, dtype):
+    check_convolution(both_ways, data, *layout, batch, c, f, groups, dtype)
+
+
+@given(st.data(), layouts(), st.integers(1, 5), widths, st.integers(1, 2), dtypes)
+def test_depthwise_convolution(both_ways, data, layout, batch, groups, filters, dtype):
+    check_convolution(both_ways, data, *layout, batch, 1, filters, groups, dtype)
+
+
+@given(st.data(), pairs(6, 19), pairs(0, 2), st.integers(8, 20), pairs(16, 70))
+def test_winograd_convolution(both_ways, data, image, padding, batch, sides):
+    windows = lay_out("test", image, 3, 1, padding, 1)
+    assume(winograd.suits(np.empty((batch, sides[0]), np.float32), sides[1], windows, 1))
+    check_convolution(both_ways, data, image, windows, batch, *sides, 1, np.float32)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_winograd_spreads_no_nan_beyond_the_windows_that_read_it(both_ways, bad):
+    x, weight = np.ones((8, 32, 16, 16), np.float32), np.ones((32, 32, 3, 3), np.float32)
+    windows = lay_out("test", (16, 16), 3, 1, 1, 1)
+    assert winograd.suits(x, 32, windows, 1)
+    x[3, 5, 6, 6] = bad
+    _, out = both_ways(lambda: convolution.conv(x, weight, None, windows, 1))
+    assert np.count_nonzero(~np.isfinite(out)) == 32 * 3 * 3
+
+
+square = pairs(2, 15).map(lambda image: (image, lay_out("test", image, 2, 2, 0, 1)))
+
+
+@often
+@given(
+    st.data(), layouts(ceil_mode=True) | square, st.integers(0, 3), widths, dtypes, st.booleans()
+)
+def test_pooling_and_its_adjoints(both_ways, data, layout, batch, channels, dtype, ties):
+    image, windows = layout
+    x = data.draw(arrays((batch, channels, *image), dtype, ties=ties))
+    y = data.draw(arrays((batch, channels, *windows.grid), dtype))
+    divisors = abs(data.draw(arrays(windows.grid, dtype, special=False))) + 1
+    peaks, compiled = both_ways(lambda: pooling.max_pool(x, windows))
+    assert_same(peaks, compiled, roundings=0)
+    for function in (
+        lambda: pooling.to_winners(y, x, peaks, windows),
+        lambda: pooling.avg_pool(x, windows, divisors),
+        lambda: pooling.avg_unpool(y, windows, divisors, x.shape),
+    ):
+        assert_same(*both_ways(function))
