@@ -1,0 +1,129 @@
+"""`ImageFolder`: a folder of images for each class."""
+
+import unicodedata
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.data.datasets import Gathered
+from glassgrad.data.images import Location, Size, height_and_width, read_pixels, to_tensor
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import wrap
+
+IMAGES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"),
+)
+NOTES = (".txt", ".md", ".csv", ".json", ".xml", ".xmp", ".aae", ".db", ".ini")
+SYSTEM = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "Icon\r")
+TRAINING = {"train", "training"}
+HELD_OUT = {"val", "valid", "validation", "test", "testing"}
+CACHE_BYTES = 512 * 2**20
+
+
+def _composed(name: str) -> str:
+    """macOS may spell é as e and an accent. Both spellings must name and sort alike."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _entries(folder: Path) -> list[Path]:
+    kept = (path for path in folder.iterdir() if not path.name.startswith(SYSTEM))
+    return sorted(kept, key=lambda path: (_composed(path.name), path.name))
+
+
+def _class_names(root: Path) -> list[str]:
+    return sorted({_composed(path.name) for path in _entries(root) if path.is_dir()})
+
+
+def _files(path: Path, around: tuple[Path, ...]) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+    elif (real := path.resolve()) not in around:
+        for entry in _entries(path):
+            yield from _files(entry, (*around, real))
+
+
+def _default_classes(root: Path) -> list[str]:
+    own = _class_names(root)
+    lowered = {name.lower() for name in own}
+    if lowered <= TRAINING | HELD_OUT and lowered & TRAINING:
+        raise ValueError(
+            f"{root} holds the splits {own}, not classes. Make an ImageFolder of each of them."
+        )
+    for sibling in sorted(root.absolute().parent.glob("*/")):
+        if sibling.name.lower() in TRAINING and set(own) <= set(_class_names(sibling)):
+            return _class_names(sibling)
+    return own
+
+
+class ImageFolder(Gathered):
+    """The images under `root/CLASS/`, as `(image, label)`: (3, H, W) floats from 0 to 1.
+
+    Each image is read as by `read_image(path, size, grey=grey)` when it is first needed, and at
+    most 512 MiB of them are kept. A label is a position in `classes`. Those are the sorted
+    folder names of `root`, or of a `train` folder beside it that has them all, so that a
+    validation folder that lacks a class numbers the others rightly.
+    """
+
+    def __init__(
+        self,
+        root: Location,
+        size: Size = 224,
+        *,
+        classes: Sequence[str] | None = None,
+        grey: bool = False,
+    ) -> None:
+        self.root, self.size, self.grey = Path(root).expanduser(), height_and_width(size), grey
+        names = _default_classes(self.root) if classes is None else classes
+        self.classes = [_composed(name) for name in names]
+        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
+        self.samples = self._find()
+        self.targets = np.array([label for _, label in self.samples], np.int64)
+        self._cache: dict[int, Array] = {}
+
+    def _find(self) -> list[tuple[Path, int]]:
+        samples, strays = [], []
+        for entry in _entries(self.root):
+            name = _composed(entry.name)
+            for path in _files(entry, (self.root.resolve(),)):
+                suffix = path.suffix.lower()
+                if path is entry or suffix not in IMAGES:
+                    strays += [] if suffix in NOTES else [path]
+                elif name in self.class_to_idx:
+                    samples.append((path, self.class_to_idx[name]))
+                else:
+                    raise ValueError(f"{entry} is none of the classes {self.classes}.")
+        if not samples:
+            raise FileNotFoundError(
+                f"{self.root} has no images in class folders. "
+                f"Keep them as {self.root / 'cat' / 'one.jpg'}, {self.root / 'dog' / 'two.png'}."
+            )
+        if strays:
+            warnings.warn(
+                f"Passing over {len(strays)} files that are in no class folder or have no "
+                f"image suffix, such as {strays[0]}.",
+                stacklevel=3,
+            )
+        return samples
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def _read(self, index: int) -> Array:
+        return read_pixels(self.samples[index][0], self.size, self.grey)
+
+    def _gather(self, indices: Array) -> tuple[Tensor, Tensor]:
+        labels, wanted = self.targets[indices], indices.tolist()
+        missing = [index for index in wanted if index not in self._cache]
+        with ThreadPoolExecutor(4) as pool:
+            fresh = dict(zip(missing, pool.map(self._read, missing), strict=True))
+        pixels = np.empty((len(wanted), *self.size, 1 if self.grey else 3), np.uint8)
+        for row, index in enumerate(wanted):
+            pixels[row] = image = fresh[index] if index in fresh else self._cache[index]
+            if (len(self._cache) + 1) * image.nbytes <= CACHE_BYTES:
+                self._cache[index] = image
+        return to_tensor(pixels), wrap(labels)
