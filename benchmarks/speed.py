@@ -1,0 +1,163 @@
+"""glassgrad beside its peers, as Markdown tables: `python -m benchmarks.speed [PART ...]`.
+
+Needs `pip install torch jax mygrad micrograd`, and a machine with nothing else to do.
+"""
+
+import argparse
+import itertools
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+from benchmarks import op_families, random_networks
+from benchmarks.cases import SCALAR_OPS
+from benchmarks.peers import AVX2, ONE_THREAD, compare, environment, measure
+from benchmarks.workloads import WORKLOADS
+
+US, TORCH, BEST = "glassgrad", "torch", "torch at its best"
+NAMES = {TORCH: "PyTorch", BEST: "PyTorch at its best", "jax": "JAX, jitted", "mygrad": "MyGrad"}
+
+
+def show(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def heading(*cells):
+    print()
+    show(*cells)
+    show(*["---"] * len(cells))
+
+
+def row(work, peer, ours, theirs, unit="ms", scale=1e3):
+    figures = (f"{float(f'{value * scale:.3g}'):g} {unit}" for value in (ours, theirs))
+    show(work, NAMES.get(peer, peer), *figures, f"{theirs / ours:.2f}x")
+
+
+def rows(labels, chosen, *peers, us=US, **options):
+    for label, (ours, *others) in zip(
+        labels, compare([us, *peers], chosen, **options), strict=True
+    ):
+        for peer, theirs in zip(peers, others, strict=True):
+            row(label, peer, ours, theirs)
+
+
+def step_rows(names, *peers, note="", **options):
+    rows([f"`{n}` step{note}" for n in names], [("step", n) for n in names], *peers, **options)
+
+
+def steps(_):
+    for name in WORKLOADS:
+        step_rows([name], BEST, TORCH, *["jax"] * (name in ("xor", "mlp")), rounds=5)
+
+
+def limited(_):
+    step_rows(["convnet", "vgg"], BEST, note=", one thread", settings=ONE_THREAD)
+    step_rows(["convnet", "vgg"], BEST, note=", AVX2", settings=AVX2)
+    step_rows(["convnet"], "mygrad", note=" without `fast`", us="glassgrad without fast")
+
+
+def inference(_):
+    labels = [f"ResNet-18 inference, batch {size}" for size in (1, 16)]
+    rows(labels, [("inference", 1), ("inference", 16)], BEST)
+
+
+def scalars(_):
+    rows([f"{SCALAR_OPS:,} scalar ops and back"], [("scalars",)], TORCH, "micrograd")
+
+
+def memory(_):
+    for name in "convnet", "vgg":
+        peaks = [measure(library, [("step", name)], 2)[1] for library in (US, TORCH)]
+        row(f"Peak memory, `{name}`", TORCH, *peaks, "MB", 1e-6)
+
+
+def seconds_in(setup, code, **settings):
+    program = (
+        f"import time; {setup}; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
+    )
+    command = [sys.executable, "-c", program]
+    return float(subprocess.check_output(command, env=environment(settings)))
+
+
+def imports(_):
+    times = [[seconds_in("pass", f"import {name}") for name in (US, TORCH)] for _ in range(7)]
+    row("`import`", TORCH, *map(statistics.median, zip(*times, strict=True)))
+
+
+def startup(_):
+    heading("First `convnet` step of a process", "Seconds")
+    setup = "import glassgrad; from benchmarks.cases import step"
+    with tempfile.TemporaryDirectory() as cache:
+        for label in "compiling", "from the cache":
+            taken = seconds_in(setup, "step('glassgrad', 'convnet')[0]()", NUMBA_CACHE_DIR=cache)
+            show(label, f"{taken:.2f}")
+
+
+def growth(_):
+    heading("Step", "Batch 64", "Batch 640", "Growth")
+    for name in "convnet", "vgg":
+        usual, tenfold = compare([US], [("step", name, 64), ("step", name, 640)])[:, 0]
+        show(
+            f"`{name}`",
+            f"{usual * 1e3:.1f} ms",
+            f"{tenfold * 1e3:.1f} ms",
+            f"{tenfold / usual:.1f}x",
+        )
+
+
+def _brief(layers):
+    kept = []
+    for name, args in layers:
+        if name == "Conv2d":
+            _, filters, (height, width), stride, _, _, groups = args
+            extras = f"/{stride}" * (stride > 1) + f" g{groups}" * (groups > 1)
+            kept.append(f"conv {filters} {height}x{width}{extras}")
+        elif name == "Linear":
+            kept.append(f"dense {args[1]}")
+    return ", ".join(kept[:-1])
+
+
+def networks(options):
+    heading(f"Batch (seed {options.seed})", "Layers with weights", "glassgrad", "Ratio")
+    chosen = [("step", (options.seed, number)) for number in range(options.networks)]
+    for (_, name), (ours, theirs) in zip(chosen, compare([US, BEST], chosen, 0.4), strict=True):
+        layers, shape = random_networks.draw(*name)
+        show(
+            "x".join(map(str, shape)),
+            _brief(layers),
+            f"{ours * 1e3:.2f} ms",
+            f"{theirs / ours:.2f}x",
+        )
+
+
+def ops(_):
+    columns = list(itertools.product(op_families.SIZES, op_families.MODES))
+    heading("Ops", *[f"{size}, {mode}" for size, mode in columns])
+    for family in op_families.FAMILIES:
+        times = compare([US, TORCH], [("op", family, *column) for column in columns], 0.1)
+        show(family, *[f"{theirs / ours:.2f}" for ours, theirs in times])
+
+
+SHARING_A_TABLE = [steps, limited, inference, scalars, memory, imports]
+PARTS = {part.__name__: part for part in [*SHARING_A_TABLE, startup, growth, networks, ops]}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
+    parser.add_argument("--seed", type=int, default=int(time.time()), help="of the random networks")
+    parser.add_argument("--networks", type=int, default=16, help="how many to draw")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part called {unknown.pop()}")
+    parts = [part for name, part in PARTS.items() if name in (options.parts or PARTS)]
+    if parts[0] in SHARING_A_TABLE:
+        heading("Work", "Peer", "glassgrad", "Peer's", "Ratio")
+    for part in parts:
+        part(options)
+
+
+if __name__ == "__main__":
+    main()
