@@ -1,0 +1,46 @@
+"""`History`: what `fit` measured in each epoch."""
+
+import math
+from os import PathLike
+from typing import Any
+
+from glassgrad.extras import require
+
+
+class History(dict[str, list[float]]):
+    """One number an epoch under each name: "loss", "val_loss", the metrics likewise, and "lr"."""
+
+    @property
+    def epochs(self) -> int:
+        """How many epochs have run."""
+        return len(self.get("loss", ()))
+
+    @property
+    def best_epoch(self) -> int | None:
+        """The first epoch with the lowest validation loss, counted from 1, or None."""
+        losses = enumerate(self.get("val_loss", ()), 1)
+        finite = [(loss, epoch) for epoch, loss in losses if math.isfinite(loss)]
+        return min(finite)[1] if finite else None
+
+    def plot(self, path: str | PathLike[str] | None = None) -> Any:
+        """Draw the loss and each metric by epoch. Returns the figure, and saves it to `path`."""
+        pyplot = require("matplotlib.pyplot", "plot")
+        names = [name for name in self if name != "lr" and not name.startswith("val_")]
+        figure, [panels] = pyplot.subplots(
+            1, len(names), figsize=(4.5 * len(names), 3.2), squeeze=False, layout="constrained"
+        )
+        epochs = range(1, self.epochs + 1)
+        for name, panel in zip(names, panels, strict=True):
+            for key, label in (name, "training"), (f"val_{name}", "validation"):
+                if key in self:
+                    panel.plot(epochs, self[key], marker=".", label=label)
+            if self.best_epoch:
+                panel.axvline(self.best_epoch, color="grey", linestyle=":", label="best epoch")
+            panel.set_xlabel("epoch")
+            panel.set_ylabel(name, parse_math=False)
+            panel.locator_params(axis="x", integer=True)
+        panels[0].legend()
+        if path is not None:
+            figure.savefig(path)
+            pyplot.close(figure)
+        return figure

@@ -1,0 +1,90 @@
+"""Running a model over data without training it."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.data import DataLoader, TensorDataset
+from glassgrad.engine import no_grad
+from glassgrad.nn import Module
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.shaping import cat
+from glassgrad.training.metrics import Metrics, Score, Scorer, means
+
+BATCH_SIZE = 64
+
+
+def as_loader(data: Any, batch_size: int | None, *, shuffle: bool) -> DataLoader:
+    """A loader of `data`. Without `shuffle` it gives every example, in order."""
+    if isinstance(data, DataLoader):
+        if batch_size not in (None, data.batch_size):
+            raise ValueError(f"The DataLoader has its own batch_size, {data.batch_size}.")
+        loader = copy.copy(data)
+        if not shuffle:
+            loader.shuffle = loader.drop_last = False
+    else:
+        if isinstance(data, Tensor | np.ndarray | tuple):
+            data = TensorDataset(*data) if isinstance(data, tuple) else TensorDataset(data)
+        loader = DataLoader(data, BATCH_SIZE if batch_size is None else batch_size, shuffle)
+    if not len(loader):
+        raise ValueError(
+            f"{len(loader.dataset)} examples make no batch. Check the split, and drop_last."
+        )
+    return loader
+
+
+@contextmanager
+def _evaluating(model: Module) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        with no_grad():
+            yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+
+
+def score(model: Module, loader: DataLoader, plan: Iterable[Array], scorer: Scorer) -> None:
+    """Add up the scores of the batches in `plan`."""
+    scorer.reset()
+    with _evaluating(model):
+        for indices in plan:
+            if len(indices):
+                scorer(model, loader._load(indices), len(indices))
+
+
+def evaluate(
+    model: Module, data: Any, *, loss: Score, metrics: Metrics = (), batch_size: int | None = None
+) -> dict[str, float]:
+    """The mean loss and metrics over all of `data`: a loader, a data set or `(inputs, targets)`.
+
+    The model runs in `eval()` mode with no graph, and is then put back as it was.
+
+    >>> from glassgrad import nn
+    >>> evaluate(nn.Identity(), ([1.0, 2.0], [1.0, 4.0]), loss=nn.MSELoss())
+    {'loss': 2.0}
+    """
+    loader, scorer = as_loader(data, batch_size, shuffle=False), Scorer(loss, metrics)
+    score(model, loader, loader._plan(), scorer)
+    return means([scorer.sums])
+
+
+def predict(model: Module, data: Any, *, batch_size: int | None = None) -> Any:
+    """The model's outputs for a tensor of inputs, a data set or a loader, in the data's order.
+
+    Of an example with several parts, the last is taken for its target and left out. The model
+    runs in `eval()` mode with no graph, and is then put back as it was.
+    """
+    outputs = []
+    with _evaluating(model):
+        for batch in as_loader(data, batch_size, shuffle=False):
+            parts = batch if isinstance(batch, tuple | list) else [batch]
+            outputs.append(model(*(parts[:-1] or parts)))
+    if isinstance(outputs[0], tuple):
+        return tuple(cat(column) for column in zip(*outputs, strict=True))
+    return cat(outputs)

@@ -1,0 +1,162 @@
+"""The processes that train one model together: just this one, or all that `mpiexec` started."""
+
+import atexit
+import faulthandler
+import functools
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.extras import require
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import wrap
+
+T = TypeVar("T")
+
+# The variables that MPICH (and so Intel MPI and Slurm's PMI) and Open MPI give their processes.
+_LAUNCHERS = "PMI_{}", "OMPI_COMM_WORLD_{}"
+
+JOIN_SECONDS = 600
+
+
+def _launched(what: str, default: int) -> int:
+    values = (os.environ.get(name.format(what)) for name in _LAUNCHERS)
+    return next((int(value) for value in values if value), default)
+
+
+def rank() -> int:
+    """This process's number under `mpiexec`, or else 0. Print and save only where it is 0."""
+    return _launched("RANK", 0)
+
+
+class Team:
+    """One process alone."""
+
+    rank, size = 0, 1
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's `value`."""
+        return [value]
+
+    def from_first(self, value: T) -> T:
+        """The first process's `value`."""
+        return value
+
+    def shards(self, plan: list[Array]) -> list[Array]:
+        """This process's part of each batch. A part may be empty."""
+        return plan
+
+    def average_gradients(self, params: Sequence[Tensor], weight: float) -> float:
+        """Replace the gradients by their weighted mean over the team. Returns the total weight."""
+        return weight
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Around work that every process must join, and finish."""
+        yield
+
+
+def _wait_for_every_process_to_reach_fit() -> Any:
+    # MPI starts once all have come, and holds the interpreter's lock until then.
+    faulthandler.dump_traceback_later(JOIN_SECONDS, exit=True)
+    try:
+        return require("mpi4py.MPI", "mpi")
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+class MPITeam(Team):
+    """The processes of an MPI job."""
+
+    def __init__(self) -> None:
+        self.mpi = _wait_for_every_process_to_reach_fit()
+        self.world = self.mpi.COMM_WORLD.Dup()
+        self.rank, self.size = self.world.rank, self.world.size
+        if self.size != _launched("SIZE", 1):
+            raise RuntimeError(
+                f"mpiexec started {_launched('SIZE', 1)} processes, but mpi4py sees {self.size}. "
+                "Use the mpiexec of the MPI library that mpi4py loads."
+            )
+        atexit.register(self._leave)
+
+    def gather(self, value: T) -> list[T]:
+        return list(self.world.allgather(value))
+
+    def from_first(self, value: T) -> T:
+        shared: T = self.world.bcast(value)
+        return shared
+
+    def shards(self, plan: list[Array]) -> list[Array]:
+        return [self._shard(batch) for batch in self.from_first(plan)]
+
+    def _shard(self, batch: Array) -> Array:
+        # Batch norm cannot train on one example, so a short batch goes to fewer processes.
+        takers = min(self.size, max(1, len(batch) // 2))
+        return batch[self.rank :: takers] if self.rank < takers else batch[:0]
+
+    def average_gradients(self, params: Sequence[Tensor], weight: float) -> float:
+        # One message holds all gradients, then who has each, then the weight.
+        ends = np.cumsum([p.numel() for p in params])
+        dtype = np.result_type(np.float32, *{p.dtype for p in params})
+        message = np.zeros(ends[-1] + len(params) + 1, dtype)
+        *flat, counts = np.split(message, ends)
+        pieces = [piece.reshape(p.shape) for p, piece in zip(params, flat, strict=True)]
+        for index, p in enumerate(params):
+            if p._grad is not None:
+                np.multiply(p._grad._data, weight, out=pieces[index], dtype=dtype)
+                counts[index] = 1
+        counts[-1] = weight
+        self.world.Allreduce(self.mpi.IN_PLACE, message)
+        if total := float(counts[-1]):
+            message[: ends[-1]] /= total
+        for p, piece, count in zip(params, pieces, counts, strict=False):
+            p.grad = wrap(piece) if count else None
+        return total
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        try:
+            self._roll_call("is in fit")
+            yield
+        except BaseException:
+            # The others would wait for this process for ever.
+            self._abort(traceback.format_exc())
+
+    def _leave(self) -> None:
+        if not self.mpi.Is_finalized():
+            self._roll_call("has ended")
+
+    def _roll_call(self, doing: str) -> None:
+        if len(set(answers := self.gather(doing))) > 1:
+            self._abort(
+                f"Process {answers.index('has ended')} has ended, but process "
+                f"{answers.index('is in fit')} is in fit. Every process must call fit.\n"
+            )
+
+    def _abort(self, reason: str) -> None:
+        sys.stdout.flush()
+        print(f"Process {self.rank} stops the job:\n{reason}", end="", file=sys.stderr, flush=True)
+        self.world.Abort(1)
+
+
+@functools.cache
+def current() -> Team:
+    return MPITeam() if _launched("SIZE", 1) > 1 else Team()
+
+
+def _fail_loudly(*error: Any, report: Any = sys.excepthook) -> None:
+    """Until MPI has started, MPICH ends a job for a signal but not for an exit code."""
+    report(*error)
+    sys.stdout.flush()
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if _launched("SIZE", 1) > 1:
+    sys.excepthook = _fail_loudly

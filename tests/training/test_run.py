@@ -1,0 +1,61 @@
+import subprocess
+import sys
+
+import pytest
+
+import glassgrad as gg
+from tests.training import job
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("batches", [2, 6, 15, 30])
+def test_after_ctrl_c_a_run_resumes_to_the_same_bits(tmp_path, batches):
+    path = tmp_path / "new folder/run.safetensors"
+    with pytest.raises(KeyboardInterrupt):
+        job.noisy(path, on_loss=job.after(batches, interrupt))
+    assert job.noisy(path) == job.noisy()
+
+
+def test_after_a_kill_during_a_save_a_run_resumes_to_the_same_bits(tmp_path, capsys):
+    command = [sys.executable, job.__file__, "killed in a save"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 9
+    assert job.noisy(tmp_path / "run.safetensors") == job.noisy()
+    assert "after epoch 1." in capsys.readouterr().out
+
+
+def test_a_finished_run_is_not_repeated_but_can_be_lengthened(tmp_path):
+    path = tmp_path / "run.safetensors"
+    assert job.noisy(path, epochs=3) == job.noisy(path, epochs=3, on_loss=interrupt)
+    assert job.noisy(path, epochs=5) == job.noisy(epochs=5)
+
+
+def test_a_run_that_stopped_early_stays_stopped(tmp_path):
+    path = tmp_path / "run.safetensors"
+    first = job.noisy(path, epochs=50, patience=1)
+    assert job.noisy(path, epochs=50, patience=1, on_loss=interrupt) == first
+
+
+@pytest.mark.parametrize(("change", "message"), [({"seed": 1}, "split"), ({"lr": 0.5}, "lr")])
+def test_another_runs_checkpoint_is_refused_and_kept(tmp_path, change, message):
+    path = tmp_path / "run.safetensors"
+    job.noisy(path, epochs=1)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=f"another run, which differs in [a-z ]*{message}"):
+        job.noisy(path, **change)
+    assert path.read_bytes() == before
+
+
+def test_a_file_of_weights_is_not_overwritten(tmp_path):
+    gg.save({"weight": gg.ones(1)}, tmp_path / "model.safetensors")
+    with pytest.raises(FileExistsError, match="not a checkpoint of fit"):
+        job.noisy(tmp_path / "model.safetensors")
+    assert list(gg.load(tmp_path / "model.safetensors")) == ["weight"]
+
+
+def test_a_path_that_cannot_be_written_fails_before_training(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match="file"):
+        job.noisy(tmp_path / "file/run.safetensors", on_loss=interrupt)
