@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from glassgrad import kernels
 from glassgrad.arrays import Array
 from glassgrad.extras import require
 from glassgrad.tensors import Tensor
@@ -85,6 +86,15 @@ class MPITeam(Team):
                 "Use the mpiexec of the MPI library that mpi4py loads."
             )
         atexit.register(self._leave)
+        self._share_cores()
+
+    def _share_cores(self) -> None:
+        """Processes on the same cores must not each start a thread for all of them."""
+        every = set(range(os.cpu_count() or 1))
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else every
+        place = self.mpi.Get_processor_name(), cores
+        share = max(1, len(cores) // self.gather(place).count(place))
+        kernels.set_num_threads(min(share, kernels.get_num_threads()))
 
     def gather(self, value: T) -> list[T]:
         return list(self.world.allgather(value))

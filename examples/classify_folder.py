@@ -1,0 +1,114 @@
+"""Train a classifier on a folder of images for each class, and use it on new files."""
+
+import argparse
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+from resnet import MEAN, STD, resnet18, weights_file
+from sklearn.metrics import ConfusionMatrixDisplay
+
+import glassgrad as gg
+from glassgrad import data, nn
+
+normalize = data.Normalize(MEAN, STD)
+
+
+def network(classes, pretrained):
+    if pretrained:
+        return resnet18(nn, len(classes))
+    layers = []
+    for before, width in (3, 16), (16, 32), (32, 64):
+        layers += [nn.Conv2d(before, width, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+    layers += [nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Dropout(0.3)]
+    return nn.Sequential(*layers, nn.Linear(64 * 4 * 4, len(classes)))
+
+
+def train(args):
+    gg.manual_seed(args.seed)
+    size = args.size or (224 if args.pretrained else 64)
+    images = data.ImageFolder(args.folder, size)
+    classes = images.classes
+    if args.val:
+        held_out = data.ImageFolder(args.val, size, classes=classes)
+    else:
+        images, held_out = data.random_split(images, [0.8, 0.2])
+    print(f"{len(images)} images to train on and {len(held_out)} to validate: {classes}")
+    flip = [] if args.no_flip else [data.RandomHorizontalFlip()]
+    augment = data.Compose([normalize, data.RandomCrop(size, padding=size // 16), *flip])
+    batches = data.DataLoader(images, 32, shuffle=True, transform=augment)
+    val = data.DataLoader(held_out, 32, transform=normalize)
+
+    model = network(classes, args.pretrained)
+    if args.pretrained:  # Every layer but the last, which was for ImageNet's classes.
+        model.load_state_dict(gg.load(weights_file()) | dict(model.fc.named_parameters("fc")))
+    history = gg.fit(
+        model,
+        batches,
+        val,
+        loss=nn.CrossEntropyLoss(),
+        optimizer=gg.optim.Adam(model.parameters(), lr=3e-4 if args.pretrained else 2e-3),
+        epochs=args.epochs or (10 if args.pretrained else 60),
+        patience=3 if args.pretrained else 10,
+        metrics=["accuracy"],
+        checkpoint=args.checkpoint,
+    )
+    if gg.training.rank() == 0:
+        settings = {"classes": classes, "size": size, "pretrained": args.pretrained}
+        args.model.parent.mkdir(parents=True, exist_ok=True)
+        gg.save(settings | {"weights": model.state_dict()}, args.model)
+        report(model, val, history, args.model)
+
+
+def report(model, val, history, path):
+    chosen = gg.predict(model, val).argmax(1).numpy()
+    truth = gg.cat([labels for _, labels in val]).numpy()
+    print(f"Validation accuracy: {(chosen == truth).mean():.1%}")
+    curves, confusion = path.with_suffix(".curves.png"), path.with_suffix(".confusion.png")
+    history.plot(curves)
+    names = val.dataset.classes
+    plt.rcParams.update({"text.parse_math": False, "figure.figsize": [3 + len(names) / 3] * 2})
+    ConfusionMatrixDisplay.from_predictions(
+        truth,
+        chosen,
+        labels=range(len(names)),
+        display_labels=names,
+        xticks_rotation="vertical",
+        colorbar=False,
+    ).figure_.savefig(confusion, bbox_inches="tight")
+    print(f"Saved {path}, {curves} and {confusion}")
+
+
+def predict(args):
+    saved = gg.load(args.model)
+    model = network(saved["classes"], saved["pretrained"])
+    model.load_state_dict(saved["weights"])
+    for path in args.files:
+        image = normalize(data.read_image(path, saved["size"]))
+        chance, label = gg.predict(model, image[None])[0].softmax(0).max(0)
+        print(f"{path}: {saved['classes'][label]} ({chance:.0%})")
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+commands = parser.add_subparsers(required=True)
+training = commands.add_parser("train", help="learn from FOLDER/CLASS/*.jpg")
+training.add_argument("folder")
+training.add_argument("--val", metavar="FOLDER", help="by default, a fifth of the images")
+training.add_argument("--pretrained", action="store_true", help="fine-tune ResNet-18")
+training.add_argument("--size", type=int, help="in pixels: 64, or 224 with --pretrained")
+training.add_argument("--epochs", type=int, help="at most: 60, or 10 with --pretrained")
+training.add_argument("--no-flip", action="store_true", help="if mirroring changes the class")
+training.add_argument("--checkpoint", metavar="FILE", help="resume from here after a break")
+training.add_argument("--seed", type=int, default=0)
+predicting = commands.add_parser("predict", help="name the class of each file")
+predicting.add_argument("files", nargs="+")
+for command, run in (training, train), (predicting, predict):
+    command.add_argument("--model", type=Path, default="classifier.safetensors")
+    command.set_defaults(run=run)
+
+args = parser.parse_args()
+try:
+    args.run(args)
+except (OSError, ValueError) as error:
+    if gg.training.rank():
+        raise  # Only an uncaught error stops the other processes at once.
+    raise SystemExit(error) from None

@@ -1,0 +1,63 @@
+"""Train a small CNN on handwritten digits, print its test accuracy and draw its gradient graph."""
+
+import argparse
+
+from tqdm import trange
+
+import glassgrad as gg
+from glassgrad import nn
+from glassgrad.data import MNIST, DataLoader, Digits
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--data", metavar="FOLDER", help="IDX files in MNIST's format, gzipped or not")
+parser.add_argument("--epochs", type=int, help="40 for the digits, or 5 with --data")
+parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--graph", default="graph.svg", help=".svg, .png, .pdf, .dot or .html")
+args = parser.parse_args()
+gg.manual_seed(args.seed)
+
+try:
+    train, test = (MNIST(args.data, part) if args.data else Digits(part) for part in (True, False))
+except (OSError, ValueError) as error:
+    raise SystemExit(error) from None
+channels, height, width = train[0][0].shape
+
+model = nn.Sequential(
+    nn.Conv2d(channels, 32, 3, padding=1),
+    nn.ReLU(),
+    nn.Conv2d(32, 32, 3, padding=1),
+    nn.ReLU(),
+    nn.MaxPool2d(2),
+    nn.Flatten(),
+    nn.Dropout(0.5),
+    nn.Linear(32 * (height // 2) * (width // 2), 128),
+    nn.ReLU(),
+    nn.Linear(128, int(train.targets.max()) + 1),
+)
+epochs = args.epochs or (5 if args.data else 40)
+batches = DataLoader(train, batch_size=64, shuffle=True)
+criterion = nn.CrossEntropyLoss(label_smoothing=0.1)
+optimizer = gg.optim.Adam(model.parameters(), lr=3e-3)
+schedule = gg.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * len(batches))
+
+with trange(epochs * len(batches), unit="batch") as bar:
+    for _ in range(epochs):
+        for images, labels in batches:
+            optimizer.zero_grad()
+            loss = criterion(model(images), labels)
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+            bar.set_postfix(loss=loss.item(), refresh=False)
+            bar.update()
+
+accuracy = gg.training.accuracy(gg.predict(model, test), test.targets)
+print(f"Test accuracy: {accuracy:.2%} of {len(test):,} images")
+
+# One more pass, with every value and gradient kept for the picture.
+images, labels = train[:64]
+optimizer.zero_grad()
+with gg.capture():
+    loss = criterion(model(images), labels)
+    loss.backward()
+print("Gradient graph:", gg.draw(loss, model).save(args.graph))
