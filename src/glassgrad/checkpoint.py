@@ -158,7 +158,7 @@ def _verify(path: object, data: bytes, metadata: Mapping[str, str]) -> None:
 
 def _why_unreadable(path: object, data: bytes, error: Exception) -> str:
     # A header's length may begin as a pickle does, but then a JSON object follows it.
-    if data.startswith(_PICKLE_STARTS) and data[8:9] != b"{" and data[9:10] != b'"':
+    if data.startswith(_PICKLE_STARTS) and data[8:9] not in b"{" and data[9:10] != b'"':
         return (
             f"{path} is a pickle or a zip archive, as torch.save writes. A pickle can run any "
             "code, so it is not loaded. Convert a state dict where PyTorch is installed:\n"

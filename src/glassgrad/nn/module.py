@@ -173,14 +173,15 @@ class Module:
         self, prefix: str = "", recurse: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Every parameter once, with its dotted path."""
-        return self._named(Module._own_parameters, prefix, recurse)
+        for path, parameter in self._named(Module._own_parameters, prefix, recurse):
+            # An optimiser sees no paths, but should name a parameter in full in its errors.
+            if len(path) > len(parameter._path or ""):
+                parameter._path = path
+            yield path, parameter
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Every parameter once: what an optimiser is given."""
-        for path, parameter in self.named_parameters(recurse=recurse):
-            # An optimiser sees no paths, but should name a parameter in its errors.
-            parameter._path = path
-            yield parameter
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
         return self._named(Module._own_buffers, prefix, recurse)
@@ -210,18 +211,18 @@ class Module:
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        for _, parameter in self.named_parameters():
+        for parameter in self.parameters():
             parameter.requires_grad = requires_grad
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for _, parameter in self.named_parameters():
+        for parameter in self.parameters():
             parameter.grad = None if set_to_none or parameter.grad is None else 0
 
     def to(self, *targets: Any, **options: Any) -> Self:
         """Convert the float parameters and buffers to a dtype. The only device is "cpu"."""
         wrap(np.zeros(0)).to(*targets, **options)
-        for _, tensor in (*self.named_parameters(), *self.named_buffers()):
+        for tensor in (*self.parameters(), *self.buffers()):
             if tensor.is_floating_point():
                 grad = tensor.grad
                 tensor.data = wrap(tensor._data).to(*targets, **options)

@@ -30,7 +30,7 @@ def summary(model: Module, input_shape: Sequence[int], dtype: Any = None) -> Non
     counted: set[Tensor] = set()
 
     def add_row(module: Module, output: str) -> None:
-        own = [p for _, p in module.named_parameters(recurse=False)]
+        own = list(module.parameters(recurse=False))
         new = sum(p.numel() for p in own if p not in counted)
         shared = own and counted.issuperset(own)
         counted.update(own)
@@ -41,7 +41,7 @@ def summary(model: Module, input_shape: Sequence[int], dtype: Any = None) -> Non
 
     with _undisturbed(model), ExitStack() as hooks:
         for module in model.modules():
-            if not list(module.children()) or list(module.named_parameters(recurse=False)):
+            if not list(module.children()) or list(module.parameters(recurse=False)):
                 hook = module.register_forward_hook(lambda m, _, out: add_row(m, _shapes(out)))
                 hooks.enter_context(hook)
         try:
@@ -53,7 +53,7 @@ def summary(model: Module, input_shape: Sequence[int], dtype: Any = None) -> Non
             )
             raise
     for module in model.modules():
-        if not counted.issuperset(p for _, p in module.named_parameters(recurse=False)):
+        if not counted.issuperset(module.parameters(recurse=False)):
             add_row(module, "not called")
     rows.append(("Total", "", f"{sum(p.numel() for p in counted):,}"))
     rows.append(("Trainable", "", f"{sum(p.numel() for p in counted if p.requires_grad):,}"))

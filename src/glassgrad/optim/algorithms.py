@@ -1,11 +1,14 @@
 """The optimisers. Each formula runs on arrays in NumPy and on vector registers in a kernel."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from glassgrad.kernels import pointwise
+from glassgrad.optim.bundle import Bundle
 from glassgrad.optim.optimizer import Group, Optimizer, Parameters, Update
 
 Step = tuple[Any, ...]
@@ -50,11 +53,11 @@ class SGD(Optimizer):
         if group["nesterov"] and (not group["momentum"] or group["dampening"]):
             raise ValueError("nesterov needs a momentum above 0 and no dampening.")
 
-    def _update(self, group: Group, step: int) -> Update:
+    def _update(self, group: Group, bundle: Bundle) -> Update:
         lr, momentum = float(group["lr"]), float(group["momentum"])
         if not momentum:
             return Update(_descend, (), (lr,))
-        share = 1.0 if step == 1 else 1 - float(group["dampening"])
+        share = 1 - float(group["dampening"]) if "momentum_buffer" in bundle.state else 1.0
         formula = _nesterov if group["nesterov"] else _momentum
         return Update(formula, ("momentum_buffer",), (lr, momentum, share))
 
@@ -73,7 +76,8 @@ def _adam(
 
 @pointwise
 def _adamw(g: Any, p: Any, m: Any, v: Any, shrink: float, *numbers: float) -> Step:
-    return _adam(g, p * shrink, m, v, *numbers)
+    step: Step = _adam(g, p * shrink, m, v, *numbers)
+    return step
 
 
 @pointwise
@@ -111,9 +115,10 @@ class Adam(Optimizer):
     def _l2(self, group: Group) -> float:
         return 0.0 if self._decoupled else super()._l2(group)
 
-    def _update(self, group: Group, step: int) -> Update:
+    def _update(self, group: Group, bundle: Bundle) -> Update:
         lr, (beta1, beta2) = float(group["lr"]), map(float, group["betas"])
         # The means start at 0 and so are too small at first. The correction goes into lr and eps.
+        step = bundle.steps + 1
         root = math.sqrt(1 - beta2**step)
         numbers = 1 - beta1, 1 - beta2, lr * root / (1 - beta1**step), float(group["eps"]) * root
         shrink = 1 - lr * float(group["weight_decay"]) if self._decoupled else 1.0
@@ -144,22 +149,22 @@ class AdamW(Adam):
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
 
 
-def _rms_move(g: Any, p: Any, spread: Any, velocity: Any, *numbers: float) -> Step:
-    lr, eps, momentum = numbers
-    velocity = momentum * velocity + g / (np.sqrt(spread) + eps)
-    return p - lr * velocity, velocity
+@functools.cache
+def _rmsprop(centered: bool, with_momentum: bool) -> Callable[..., Step]:
+    """A formula with only the state that these options need: the mean, and then the velocity."""
 
+    def formula(g: Any, p: Any, v: Any, *rest: Any) -> Step:
+        *state, rate, lr, eps, momentum = rest
+        spread = v = _toward(v, g * g, rate)
+        if centered:
+            m = state[0] = _toward(state[0], g, rate)
+            spread = np.maximum(v - m * m, 0)
+        move = g / (np.sqrt(spread) + eps)
+        if with_momentum:
+            move = state[-1] = momentum * state[-1] + move
+        return p - lr * move, v, *state
 
-@pointwise
-def _rmsprop(g: Any, p: Any, velocity: Any, v: Any, rate: float, *numbers: float) -> Step:
-    v = _toward(v, g * g, rate)
-    return *_rms_move(g, p, v, velocity, *numbers), v
-
-
-@pointwise
-def _centered(g: Any, p: Any, velocity: Any, v: Any, m: Any, rate: float, *numbers: float) -> Step:
-    m, v = _toward(m, g, rate), _toward(v, g * g, rate)
-    return *_rms_move(g, p, np.maximum(v - m * m, 0), velocity, *numbers), v, m
+    return pointwise(formula)
 
 
 class RMSprop(Optimizer):
@@ -186,9 +191,13 @@ class RMSprop(Optimizer):
         }
         super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
 
-    def _update(self, group: Group, step: int) -> Update:
+    def _check(self, group: Group) -> None:
+        super()._check(group)
+        if not 0 <= group["alpha"] < 1:
+            raise ValueError(f"alpha must be from 0 up to 1, not {group['alpha']}.")
+
+    def _update(self, group: Group, bundle: Bundle) -> Update:
         numbers = [1 - float(group["alpha"]), *(float(group[n]) for n in ("lr", "eps", "momentum"))]
-        state = "momentum_buffer", "square_avg"
-        if group["centered"]:
-            return Update(_centered, (*state, "grad_avg"), numbers)
-        return Update(_rmsprop, state, numbers)
+        centered, with_momentum = bool(group["centered"]), bool(group["momentum"])
+        state = ["square_avg"] + ["grad_avg"] * centered + ["momentum_buffer"] * with_momentum
+        return Update(_rmsprop(centered, with_momentum), state, numbers)

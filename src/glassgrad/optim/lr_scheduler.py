@@ -68,7 +68,9 @@ class LRScheduler(_Schedule):
     def __init__(self, optimizer: Optimizer) -> None:
         super().__init__(optimizer)
         groups = optimizer.param_groups
-        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in groups]
+        self.base_lrs: list[float] = [
+            group.setdefault("initial_lr", group["lr"]) for group in groups
+        ]
         self._set(self.get_lr())
 
     def get_lr(self) -> list[float]:
@@ -145,10 +147,9 @@ class CosineAnnealingLR(LRScheduler):
             return rates
         before, now = (_half_cosine((self.last_epoch - back) / self.T_max) for back in (1, 0))
         # Each rate comes from the last one, so that changes made by others are kept.
-        return [
-            floor + (rate - floor) * now / before if before else rate + (base - floor) * now
-            for rate, base in zip(rates, self.base_lrs, strict=True)
-        ]
+        if before:
+            return [floor + (rate - floor) * now / before for rate in rates]
+        return [r + (base - floor) * now for r, base in zip(rates, self.base_lrs, strict=True)]
 
 
 class OneCycleLR(LRScheduler):

@@ -63,12 +63,12 @@ class Optimizer:
         self.param_groups.append(group)
 
     def _check(self, group: Group) -> None:
-        for name in ("lr", "eps", "weight_decay", "momentum", "alpha"):
+        for name in ("lr", "eps", "weight_decay", "momentum"):
             if not group.get(name, 0) >= 0:
                 raise ValueError(f"{name} must be 0 or more, not {group[name]}.")
 
-    def _update(self, group: Group, step: int) -> Update:
-        """The algorithm, for a group's settings and a step counted from 1."""
+    def _update(self, group: Group, bundle: Bundle) -> Update:
+        """The algorithm's next step, for a group's settings and some of its parameters."""
         raise NotImplementedError
 
     def _l2(self, group: Group) -> float:
@@ -112,7 +112,7 @@ class Optimizer:
             decay = self._l2(group)
             if decay or group["maximize"]:
                 g = _adjusted(g, p, -1.0 if group["maximize"] else 1.0, decay)
-            bundle.advance(g, p, *self._update(group, bundle.steps + 1))
+            bundle.advance(g, p, *self._update(group, bundle))
         return loss
 
     def _live_bundles(self) -> list[Bundle]:
@@ -151,6 +151,8 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take the settings and the state: all of them or, after an error, none."""
+        if "param_groups" not in state_dict:
+            raise ValueError(f"The state is not of {type(self).__name__}: it has no param_groups.")
         saved = state_dict["param_groups"]
         theirs, ours = ([len(g["params"]) for g in groups] for groups in (saved, self.param_groups))
         if theirs != ours:

@@ -40,15 +40,17 @@ def per_side(value: Ints, name: str, least: int, sides: int = 2) -> Any:
     return numbers
 
 
-def check_channels(x: Tensor, channels: int, function: str) -> None:
-    """Check the second dimension of a batch, and recognise one that has its channels last."""
-    if x.shape[1] == channels:
+def check_channels(x: Tensor, channels: int, function: str, axis: int = 1) -> None:
+    """Check the channels of a batch or, with axis 0, of one sample. Recognise usual mistakes."""
+    if x._data.shape[axis] == channels:
         return
     advice = "Check the layers before it."
     if x.shape[-1] == channels:
-        order = (0, x.ndim - 1, *range(1, x.ndim - 1))
+        order = (*range(axis), x.ndim - 1, *range(axis, x.ndim - 1))
         advice = f"The channels seem to come last: use x.permute{order}."
+    elif axis == 0 and channels == 1:
+        advice = "If this is a batch, give it a channel dimension with x.unsqueeze(1)."
     raise ValueError(
-        f"{running_layer(function)} expects {channels} channels in dimension 1 but got shape "
+        f"{running_layer(function)} expects {channels} channels in dimension {axis} but got shape "
         f"{x.shape}. {advice}"
     )

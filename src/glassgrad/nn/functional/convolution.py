@@ -43,7 +43,7 @@ def conv2d(
     _check_weight(weight, groups, "conv2d")
     x = like_weight(x, weight)
     batch, shape = batched(x, "conv2d"), weight._data.shape
-    check_channels(batch, shape[1] * groups, "conv2d")
+    check_channels(x, shape[1] * groups, "conv2d", x._data.ndim - 3)
     windows = lay_out("conv2d", batch._data.shape[2:], shape[2:], stride, padding, dilation)
     if bias is not None:
         bias = _checked_bias(bias, weight, shape[0])
@@ -66,8 +66,7 @@ def conv1d(
             f"{running_layer('conv1d')} expects (batch, channels, length) and a weight of three "
             f"dimensions but got shapes {x.shape} and {weight.shape}."
         )
-    if x.ndim == 3:
-        check_channels(x, weight.shape[1] * groups, "conv1d")
+    check_channels(x, weight.shape[1] * groups, "conv1d", x.ndim - 2)
     out = conv2d(
         shaping.reshape(x, (*x.shape[:-1], 1, x.shape[-1])),
         shaping.reshape(weight, (*weight.shape[:2], 1, weight.shape[2])),
@@ -94,7 +93,7 @@ def conv_transpose2d(
     _check_weight(weight, groups, "conv_transpose2d")
     x = like_weight(x, weight)
     batch = batched(x, "conv_transpose2d")
-    check_channels(batch, len(weight), "conv_transpose2d")
+    check_channels(x, len(weight), "conv_transpose2d", x.ndim - 3)
     windows = Windows(
         per_side(weight.shape[2:], "kernel_size", 1),
         per_side(stride, "stride", 1),

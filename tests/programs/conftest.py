@@ -1,0 +1,2 @@
+# The scripts import PyTorch, which need not be installed.
+collect_ignore = ["scripts"]
