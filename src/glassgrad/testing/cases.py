@@ -1,0 +1,184 @@
+"""One example of a check: a function and its arguments, and how to make subjects of them."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.autograd import Function
+from glassgrad.nn import Module
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import wrap
+from glassgrad.testing.arguments import Arguments, Packing, array_of, is_floats, mapped
+from glassgrad.testing.holding import Dice, modules_in, standing_in
+from glassgrad.testing.subjects import ArraySubject, Subject, TensorSubject, float_tensors
+
+
+def _is_function(fn: Any) -> bool:
+    return isinstance(fn, type) and issubclass(fn, Function)
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        data = value._data
+        return wrap(data.astype(np.float64) if is_floats(data) else data)
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+class Target:
+    """The function under test, with what can be known of it before any example."""
+
+    def __init__(self, fn: Any, vjp: Callable[..., Any] | None = None) -> None:
+        if _is_function(owner := getattr(fn, "__self__", None)):
+            fn = owner
+        if not callable(fn) or (isinstance(fn, type) and not _is_function(fn)):
+            raise TypeError(
+                f"Expected a function, a Function or an instance of Module, not {fn!r}."
+            )
+        self.fn, self.vjp, self.dice = fn, vjp, Dice()
+        self.call = fn.apply if _is_function(fn) else fn
+        self.name = getattr(fn, "__name__", type(fn).__name__)
+        own = dict(fn.named_parameters()) if isinstance(fn, Module) else {}
+        self.parameters = {name: tensor for name, tensor in own.items() if tensor.requires_grad}
+        modules = modules_in(fn)
+        fixed = [t for m in modules for _, t in (*m.named_parameters(), *m.named_buffers())]
+        self.fixed = list(set(fixed) - set(self.parameters.values()))
+
+        try:
+            signature = inspect.signature(getattr(fn, "forward", fn)).parameters.values()
+        except ValueError:  # written in C
+            signature = inspect.signature(lambda x: x).parameters.values()
+        positional = [p for p in signature if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        positional = positional[_is_function(fn) and fn.setup_context is None :]
+        self.titles = [parameter.name for parameter in positional]
+        self.required = sum(parameter.default is parameter.empty for parameter in positional)
+
+    def case(self, values: Sequence[Any], variation: int = 0) -> Case:
+        """With a `variation`, other parameters: fresh ones are often all 0 or 1, and hide bugs."""
+        weights = [np.asarray(tensor._data, np.float64) for tensor in self.parameters.values()]
+        if variation:
+            rng = np.random.default_rng(variation)
+            shifts = [rng.normal(0, 0.5, weight.shape) for weight in weights]
+            weights = [
+                np.where(weight == 0, shift, weight * np.exp(shift))
+                for weight, shift in zip(weights, shifts, strict=True)
+            ]
+        return Case(self, list(values), weights)
+
+
+@dataclass
+class Case:
+    target: Target
+    values: list[Any]
+    weights: list[Array]
+    # What to check in place of the function's outputs, given a way to call the function.
+    observe: Callable[[Callable[[], Any]], Any] = field(default=lambda call: call())
+
+    @property
+    def titles(self) -> list[str]:
+        known = self.target.titles[: len(self.values)]
+        return [*known, *(f"args[{at}]" for at in range(len(known), len(self.values)))]
+
+    def changed(self, function: Callable[[Any], Any]) -> Case:
+        """The case with `function` applied to each array, inside a tensor or not."""
+
+        def change(value: Any) -> Any:
+            if isinstance(value, Tensor):
+                return wrap(function(array_of(value))).requires_grad_(value.requires_grad)
+            return function(value) if isinstance(value, np.ndarray) else value
+
+        return Case(self.target, mapped(change, self.values), list(map(function, self.weights)))
+
+    def subjects(self, order: int) -> Iterator[Subject]:
+        """The function, and then each of its derivatives that `order` calls for."""
+        target, arguments = self.target, Arguments(self.values, self.titles)
+        if not arguments.models and not self.weights:
+            raise TypeError(
+                "No argument is a float array or a tensor that requires a gradient, so there is "
+                "nothing to check."
+            )
+        if target.vjp is not None:
+            yield ArraySubject(target.call, target.vjp, self.values, self.titles, target.dice)
+            return
+        count, replaced = len(arguments.models), [*target.parameters.values(), *target.fixed]
+
+        def function(tensors: list[Tensor], recorded: bool) -> list[Tensor]:
+            def call() -> Any:
+                args = arguments.filled(tensors[:count], _constant)
+                if not replaced:
+                    return target.dice.call(target.call, *args)
+                with standing_in(replaced, [*tensors[count:], *map(_constant, target.fixed)]):
+                    out = target.dice.call(target.call, *args)
+                    return [
+                        wrap(y._data) if y._node is None else y.clone() for y in float_tensors(out)
+                    ]
+
+            return float_tensors(self.observe(call))
+
+        inputs = Packing([*arguments.models, *self.weights], [*arguments.names, *target.parameters])
+        subject = TensorSubject(function, inputs)
+        yield subject
+        for _ in range(1, order):
+            yield (subject := subject.derivative())
+
+    def shown(self) -> list[str]:
+        """A line for each argument and parameter."""
+        names, values = [*self.titles, *self.target.parameters], [*self.values, *self.weights]
+        return [f"{name} = {_source(value, 60)}" for name, value in zip(names, values, strict=True)]
+
+    def test(self, order: int) -> list[str]:
+        """The lines of a test that repeats this case, or none if it is too large to read."""
+        target = self.target
+        if sum(model.size for model in Arguments(self.values, self.titles).models) > 500:
+            return []
+        name = "module" if isinstance(target.fn, Module) else _identifier(target.fn, "fn")
+        sources = [_source(value) for value in self.values]
+        lines = ["import numpy as np", *["import glassgrad as gg"] * ("gg." in "".join(sources))]
+        if target.vjp is not None:
+            given = ", ".join(f"just({source})" for source in sources)
+            lines += ["from hypothesis.strategies import just"]
+            lines += ["from glassgrad.testing import check_vjp"]
+            name = _identifier(target.fn, "f")
+            lines += [f"check_vjp({name}, {_identifier(target.vjp, 'vjp')}, {given})"]
+        else:
+            lines += ["from glassgrad.testing import gradcheck"]
+            for (path, own), new in zip(target.parameters.items(), self.weights, strict=True):
+                if not np.array_equal(own._data, new) and new.size <= 500:
+                    lines += [f"dict(module.named_parameters())[{path!r}].data = {_source(new)}"]
+            lines += [f"gradcheck({name}, [{', '.join(sources)}], order={order})"]
+        title = re.sub(r"\W", "", target.name).lower()
+        return [f"def test_{title}_gradient():", *(f"    {line}" for line in lines)]
+
+
+def _identifier(function: Any, otherwise: str) -> str:
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() else otherwise
+
+
+def _source(value: Any, most: int = sys.maxsize) -> str:
+    """Python for a value, down to an array's place in memory."""
+    if isinstance(value, list | tuple):
+        items = ", ".join(_source(item, most) for item in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key!r}: {_source(item, most)}' for key, item in value.items())}}}"
+    if not isinstance(value, Tensor | np.ndarray):
+        return repr(value)
+    array = array_of(value)
+    if array.size > most:
+        return f"<an array of shape {array.shape}>"
+    numbers = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(array.tolist()))
+    text = (
+        f"np.array({numbers})" if array.size else f"np.zeros({array.shape}, {str(array.dtype)!r})"
+    )
+    if not array.flags.c_contiguous:
+        fortran = array.flags.f_contiguous
+        text = f"np.asfortranarray({text})" if fortran else f"{text}.repeat(2, -1)[..., ::2]"
+    return f"gg.tensor({text})" if isinstance(value, Tensor) and not value.requires_grad else text

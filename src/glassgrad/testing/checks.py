@@ -1,0 +1,205 @@
+"""The three checks."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy
+
+from glassgrad.testing.arguments import is_floats, leaves
+from glassgrad.testing.blame import Blame
+from glassgrad.testing.cases import Case, Target
+from glassgrad.testing.errors import GradientError, derivative_name, diagnose
+from glassgrad.testing.strategies import broadcastable
+from glassgrad.testing.subjects import DOMAIN_ERRORS, Misconduct
+from glassgrad.testing.verdicts import Examination, Fault
+
+_LEAST_DECIDED = 0.1
+
+
+class Report(NamedTuple):
+    """Of the directions tried: how many were right, valid at a kink, and beyond deciding."""
+
+    right: int
+    kink: int
+    undecided: int
+
+
+class _Failed(Exception):
+    """Carries a finding out through Hypothesis. Only the last, smallest one is diagnosed."""
+
+    def __init__(self, case: Case, order: int, finding: Fault | Misconduct) -> None:
+        self.case, self.order, self.finding = case, order, finding
+
+    def error(self) -> GradientError:
+        error = diagnose(self.case, self.order, self.finding)
+        error.__cause__ = getattr(self.finding, "__cause__", None)
+        return error
+
+
+class _Run:
+    """The verdicts so far, for each order."""
+
+    def __init__(self, target: Target, order: int) -> None:
+        if not isinstance(order, int) or order < 1:
+            raise ValueError(f"order must be 1, 2 or a larger whole number, not {order!r}.")
+        self.target, self.order = target, order
+        self.tallies: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self.refusal: Exception | None = None
+
+    def examine(self, case: Case, thorough: bool) -> None:
+        subjects = case.subjects(self.order)
+        for order in range(1, self.order + 1):
+            finding: Fault | Misconduct | None
+            try:
+                examination = Examination(next(subjects))
+                finding = examination.run(thorough)
+                self.tallies[order].update(examination.tally)
+            except Misconduct as misconduct:
+                finding = misconduct
+            of_tensors = isinstance(finding, Fault) and self.target.vjp is None
+            if of_tensors and Blame(case, order).is_chain_rule_at_kinks():
+                self.tallies[order]["undecided"] += 1
+                return
+            if finding is not None:
+                raise _Failed(case, order, finding)
+
+    def report(self) -> Report:
+        for order in range(1, self.order + 1):
+            tally = self.tallies[order]
+            decided = tally["right"] + tally["kink"]
+            if not decided or decided < _LEAST_DECIDED * tally.total():
+                raise GradientError(
+                    f"Next to nothing was decided about the {derivative_name(order)} of "
+                    f"{self.target.name}: {decided} of {tally.total()} trials. In the rest the "
+                    "input was outside the domain, at a jump or a pole, or the slope was lost in "
+                    "rounding. Give inputs at which the function is finite and smooth, such as "
+                    "tensors(shape, min_value=..., max_value=...)."
+                    + (f"\nThe function raised {self.refusal!r}" if self.refusal else "")
+                )
+        total = sum(self.tallies.values(), Counter[str]())
+        return Report(total["right"], total["kink"], total["undecided"])
+
+
+def _spread(examples: Sequence[Any]) -> list[Any]:
+    """One argument for each strategy, or several if it gives a tuple with floats' arrays in it."""
+    values: list[Any] = []
+    for example in examples:
+        group = isinstance(example, tuple) and any(is_floats(x) for _, x in leaves(example))
+        values += example if group else [example]
+    return values
+
+
+def _search(
+    run: _Run,
+    strategies: Sequence[SearchStrategy[Any]],
+    seed: int | None,
+    settings: hypothesis.settings | None,
+    options: dict[str, Any],
+) -> Report:
+    __tracebackhide__ = True
+    target, guessed = run.target, not strategies
+    for strategy in strategies:
+        if not isinstance(strategy, SearchStrategy):
+            raise TypeError(
+                f"Expected a strategy such as tensors((2, 3)), not {type(strategy).__name__}. "
+                "To check one given input, use gradcheck."
+            )
+    if guessed and (target.required or not target.parameters):
+        strategies = [broadcastable(target.required or 1)]
+    parent = settings or hypothesis.settings()
+    ours = {
+        "deadline": None,
+        "database": None,
+        "report_multiple_bugs": False,
+        "print_blob": False,
+        "phases": [phase for phase in parent.phases if phase is not Phase.explain],
+        "suppress_health_check": list(HealthCheck),
+    }
+    variations = st.integers(0, 2**16) if target.parameters else st.just(0)
+
+    @hypothesis.settings(parent, **{**ours, **options})
+    @hypothesis.given(st.tuples(*strategies), variations)
+    def search(examples: tuple[Any, ...], variation: int) -> None:
+        try:
+            run.examine(target.case(_spread(examples), variation), thorough=False)
+        except (IndexError, *DOMAIN_ERRORS) as error:
+            # Nobody promised that the function takes the arguments that we made up.
+            if not guessed:
+                raise
+            run.refusal = error
+            run.tallies[1]["undecided"] += 1
+
+    try:
+        (search if seed is None else hypothesis.seed(seed)(search))()
+    except _Failed as failed:
+        failure = failed
+    else:
+        return run.report()
+    raise failure.error()
+
+
+def check_gradients(
+    fn: Any,
+    *strategies: SearchStrategy[Any],
+    order: int = 2,
+    seed: int | None = None,
+    settings: hypothesis.settings | None = None,
+    **options: Any,
+) -> Report:
+    """Hunt for an input on which a derivative of `fn`, up to `order`, is wrong.
+
+    `fn` is a function of tensors, a `Function`, or a `Module`, whose parameters are checked too.
+    Each strategy gives one argument, or a tuple of them. With none, every required argument is
+    a tensor and they broadcast together. `options` are Hypothesis's, such as `max_examples`.
+
+    >>> report = check_gradients(lambda x, y: (x * y).relu(), max_examples=20)
+
+    Raises `GradientError` if a derivative is wrong, or if next to nothing could be decided.
+    """
+    __tracebackhide__ = True
+    return _search(_Run(Target(fn), order), strategies, seed, settings, options)
+
+
+def check_vjp(
+    f: Callable[..., Any],
+    vjp: Callable[..., Any],
+    *strategies: SearchStrategy[Any],
+    seed: int | None = None,
+    settings: hypothesis.settings | None = None,
+    **options: Any,
+) -> Report:
+    """`check_gradients` for NumPy: `vjp(g, *args)` gives the gradients of `(f(*args) * g).sum()`.
+
+    It returns one gradient, or a tuple with one for each float array; None leaves one unchecked.
+
+    >>> import numpy as np
+    >>> report = check_vjp(np.sin, lambda g, x: g * np.cos(x), max_examples=20)
+    """
+    __tracebackhide__ = True
+    return _search(_Run(Target(f, vjp), 1), strategies, seed, settings, options)
+
+
+def gradcheck(fn: Any, inputs: Any, *, order: int = 1) -> Report:
+    """Check `fn` at one input, in float64: element by element, and in random directions.
+
+    `inputs` is one argument, or a tuple or list of them. Float arrays, and tensors that require
+    a gradient, are differentiated.
+
+    >>> import numpy as np
+    >>> gradcheck(lambda x: x.relu(), np.array([-1.0, 0.0, 2.0])).undecided
+    0
+    """
+    __tracebackhide__ = True
+    run = _Run(Target(fn), order)
+    values = inputs if isinstance(inputs, tuple | list) else [inputs]
+    try:
+        run.examine(run.target.case(values), thorough=True)
+    except _Failed as failed:
+        failure = failed
+    else:
+        return run.report()
+    raise failure.error()

@@ -1,0 +1,250 @@
+"""What is checked, in one form: a function from a vector to a vector, and its claimed gradient."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.autograd.function import READ_ONLY
+from glassgrad.autograd.functional import pull_back
+from glassgrad.engine import set_grad_enabled
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import wrap
+from glassgrad.testing.arguments import Arguments, Packing, array_of, is_floats, leaves, pack
+from glassgrad.testing.holding import Dice
+
+_LOCKED = "The function under test changed its input."
+_CHANGED = "It changes its input{}. Work on a copy."
+# How functions say that a point is outside their domain.
+DOMAIN_ERRORS = (ValueError, ArithmeticError)
+
+
+class Misconduct(Exception):
+    """A fault that takes no numerical reference to see."""
+
+
+class Subject:
+    """`y = values(x)`, and `pull(x, g)`, which claims to be `g @ J`."""
+
+    order = 1
+    inputs: Packing
+    outputs: Packing
+
+    @np.errstate(all="ignore")
+    def _begin(self, inputs: Packing) -> None:
+        self.inputs, self.x = inputs, pack(inputs.models)
+        results = self._results(self.x)
+        self.y = pack(results)
+        if not np.allclose(self.y, self.values(self.x), 1e-5, 1e-9, equal_nan=True):
+            raise Misconduct(
+                "It gives different results for the same input. Seed what is random in it anew "
+                "on each call, and keep no state between calls."
+            )
+        # Upstream gradients come in either memory order too.
+        order = "F" if int(np.nansum(abs(self.x) % 1) * 1e3 + len(self.x)) % 2 else "C"
+        models = [np.empty(np.shape(result), order=order) for result in results]  # type: ignore[call-overload]
+        self.outputs = Packing(models, self._output_names(len(models)))
+
+    def _output_names(self, count: int) -> list[str]:
+        return [f"out[{at}]" for at in range(count)] if count > 1 else ["out"] * count
+
+    def _results(self, x: Array) -> list[Array]:
+        raise NotImplementedError
+
+    def pull(self, x: Array, g: Array) -> Array:
+        raise NotImplementedError
+
+    def values(self, x: Array) -> Array:
+        """The outputs, or NaN outside the function's domain."""
+        try:
+            y = pack(self._results(x))
+        except DOMAIN_ERRORS:
+            return np.full(len(self.y), np.nan)
+        return y if len(y) == len(self.y) else np.full(len(self.y), np.nan)
+
+    def at(self, x: Array) -> Subject:
+        """The same function at another point."""
+        moved = copy.copy(self)
+        moved.x, moved.y = x, self.values(x)
+        if np.isnan(moved.y).all():
+            raise ValueError("The point is outside the function's domain.")
+        return moved
+
+    def claim(self, x: Array, g: Array) -> Array:
+        """`pull`, or NaN beside the subject's point where the function has no such outputs."""
+        if x is not self.x and np.isnan(self.values(x)).all():
+            return np.full(len(x), np.nan)
+        return self.pull(x, g)
+
+
+TensorFunction = Callable[[list[Tensor], bool], list[Tensor]]
+
+
+class TensorSubject(Subject):
+    """A function of tensors. At order n it is the (n - 1)th derivative that is checked.
+
+    `function(tensors, recorded)` may skip recording its outputs unless `recorded` is set.
+    """
+
+    def __init__(self, function: TensorFunction, inputs: Packing, order: int = 1) -> None:
+        self.function, self.order = function, order
+        self._graph: tuple[Array, list[Tensor], list[Tensor]] | None = None
+        self._begin(inputs)
+
+    def run(self, x: Array, recorded: bool) -> tuple[list[Tensor], list[Tensor]]:
+        """Leaves that hold x, and the outputs computed from them."""
+        tensors = [wrap(array).requires_grad_() for array in self.inputs.unpack(x)]
+        for tensor in tensors:
+            tensor._locked = _LOCKED
+        try:
+            with set_grad_enabled(True):
+                return tensors, self.function(tensors, recorded)
+        except RuntimeError as error:
+            if str(error) in (_LOCKED, READ_ONLY):
+                raise Misconduct(_CHANGED.format("")) from error
+            raise
+
+    def _results(self, x: Array) -> list[Array]:
+        return [output._data for output in self.run(x, False)[1]]
+
+    def pull(self, x: Array, g: Array) -> Array:
+        if self._graph is None or self._graph[0] is not x:
+            self._graph = (x, *self.run(x, True))
+        _, tensors, outputs = self._graph
+        try:
+            grads = pull_back(outputs, tensors, list(map(wrap, self.outputs.unpack(g))), False)
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise Misconduct(f"Its backward pass fails: {error}") from error
+        return pack([grad._data for grad in grads])
+
+    def derivative(self) -> TensorSubject:
+        """The gradient, as a function of the inputs and of the upstream gradients."""
+        count, function = len(self.inputs.models), self.function
+
+        def gradient(tensors: list[Tensor], recorded: bool) -> list[Tensor]:
+            xs = tensors[:count]
+            return pull_back(function(xs, True), xs, tensors[count:], recorded)
+
+        g = np.random.default_rng(len(self.y)).uniform(-1, 1, len(self.y))
+        upstreams = self.outputs.unpack(np.where(np.isfinite(self.y), g + np.sign(g) / 2, 0))
+        names = [*self.inputs.names, *(f"upstream({name})" for name in self.outputs.names)]
+        inputs = Packing([*self.inputs.models, *upstreams], names)
+        derivative = TensorSubject(gradient, inputs, self.order + 1)
+        derivative.outputs.names = [f"grad({name})" for name in self.inputs.names]
+        return derivative
+
+
+def float_tensors(result: Any) -> list[Tensor]:
+    """The float tensors in what a function returned."""
+    found = [leaf for _, leaf in leaves(result) if isinstance(leaf, Tensor) and is_floats(leaf)]
+    if not found:
+        raise TypeError(
+            f"The function returned {type(result).__name__} with no float tensor in it, so there "
+            "is no gradient to check. For NumPy functions use check_vjp."
+        )
+    return found
+
+
+def _copy(value: Any) -> Any:
+    return value.copy("K") if isinstance(value, np.ndarray) else value
+
+
+def _own(value: Any) -> Any:
+    return _copy(array_of(value) if isinstance(value, Tensor) else value)
+
+
+class ArraySubject(Subject):
+    """A NumPy function `f(*args)` and its `vjp(g, *args)`."""
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        vjp: Callable[..., Any],
+        values: Sequence[Any],
+        names: Sequence[str],
+        dice: Dice,
+    ) -> None:
+        self.f, self.vjp, self.dice = f, vjp, dice
+        self.arguments = whole = Arguments(values, names)
+        self._begin(whole)
+        self._refuse_changes("f", f, [])
+        # An argument whose gradient is None is a constant, such as a label.
+        upstream = self._upstream(np.linspace(-1.5, 1.25, len(self.y)))
+        grads = self._by_position(self._refuse_changes("vjp", vjp, [upstream]))
+        held = [position for position, grad in grads.items() if grad is None]
+        if held:
+            self.arguments = Arguments(values, names, held)
+            if not self.arguments.models:
+                raise Misconduct("vjp returned None for every argument.")
+            self._begin(self.arguments)
+
+    def _filled(self, x: Array) -> list[Any]:
+        return self.arguments.filled(self.arguments.unpack(x), _own)
+
+    @np.errstate(all="ignore")
+    def _refuse_changes(self, name: str, function: Callable[..., Any], first: list[Any]) -> Any:
+        args = [*first, *self._filled(self.x)]
+        titles = ["g"] * len(first) + self.arguments.titles
+        found = [leaf for both in zip(args, titles, strict=True) for leaf in leaves(*both)]
+        before = [_copy(leaf) for _, leaf in found]
+        result = self._call(name, function, args)
+        for (title, leaf), old in zip(found, before, strict=True):
+            if isinstance(leaf, np.ndarray) and leaf.tobytes() != old.tobytes():
+                raise Misconduct(_CHANGED.format(f": {name} writes to {title}"))
+        return result
+
+    def _call(self, name: str, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+        try:
+            return self.dice.call(function, *args)
+        except (ValueError, IndexError, RuntimeError) as error:
+            if name == "f":
+                raise
+            raise Misconduct(f"vjp raises {type(error).__name__}: {error}") from error
+
+    def _results(self, x: Array) -> list[Array]:
+        result = self.dice.call(self.f, *self._filled(x))
+        self.several = isinstance(result, tuple)
+        results = [array_of(item) for item in (result if self.several else [result])]
+        if any(item.dtype.kind not in "fiub" for item in results):
+            raise TypeError("f must return a real array, a number or a tuple of them.")
+        return results
+
+    def _upstream(self, g: Array) -> Any:
+        upstreams = self.outputs.unpack(g)
+        return tuple(upstreams) if self.several else upstreams[0]
+
+    def _by_position(self, returned: Any) -> dict[int, Any]:
+        """The gradients of the arguments that vary. There may be one for every argument."""
+        grads = returned if isinstance(returned, tuple) else (returned,)
+        values = self.arguments.values
+        floats = dict.fromkeys(Arguments(values, self.arguments.titles).positions)
+        if len(grads) == len(floats):
+            return dict(zip(floats, grads, strict=True))
+        if len(grads) == len(values):
+            return {position: grads[position] for position in floats}
+        raise Misconduct(
+            f"vjp returned {len(grads)} gradient(s) for {len(floats)} float array(s). Return a "
+            "tuple with one for each, and None for any that has no gradient."
+        )
+
+    def pull(self, x: Array, g: Array) -> Array:
+        returned = self._call("vjp", self.vjp, [self._upstream(g), *self._filled(x)])
+        by_position, arguments = self._by_position(returned), self.arguments
+        grads = []
+        for position in dict.fromkeys(arguments.positions):
+            grad = by_position[position]
+            nested = isinstance(arguments.values[position], list | tuple | dict)
+            grads += [array_of(leaf) for _, leaf in leaves(grad)] if nested else [array_of(grad)]
+        if len(grads) != len(arguments.models) or any(grad.dtype == object for grad in grads):
+            raise Misconduct("vjp did not return an array for each float array in the arguments.")
+        for name, model, grad in zip(arguments.names, arguments.models, grads, strict=True):
+            if grad.shape != model.shape:
+                hint = " Sum it over the broadcast axes." if grad.size > model.size else ""
+                raise Misconduct(
+                    f"The gradient for {name} has shape {grad.shape}, not {model.shape}.{hint}"
+                )
+        return pack(grads)
