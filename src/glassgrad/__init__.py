@@ -3,6 +3,7 @@
 # A star brings in the names in that module's `__all__`.
 # ruff: noqa: F403
 
+import os as _os
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from glassgrad.engine import set_grad_enabled as set_grad_enabled
 from glassgrad.kernels import get_num_threads as get_num_threads
 from glassgrad.kernels import set_num_threads as set_num_threads
 from glassgrad.tensors import Tensor as Tensor
+from glassgrad.tensors import linalg as linalg
 from glassgrad.tensors.convert import as_tensor as as_tensor
 from glassgrad.tensors.convert import is_tensor as is_tensor
 from glassgrad.tensors.creation import *
@@ -40,7 +42,7 @@ from glassgrad.tensors.sampling import *
 from glassgrad.tensors.selecting import *
 from glassgrad.tensors.shaping import *
 
-Size = tuple
+Size = tuple  # type: ignore[type-arg]
 numel = Tensor.numel
 is_floating_point = Tensor.is_floating_point
 
@@ -82,3 +84,8 @@ else:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_PACKAGES, *_LAZY} - {"Any", "TYPE_CHECKING"})
+
+
+if "PMI_SIZE" in _os.environ:
+    # Under mpiexec an error in one process must end the others, even before training starts.
+    _import_module("glassgrad.training")

@@ -46,7 +46,7 @@ def derivatives(lib, call, arguments):
     plain, first = gradients(lib, total, inputs), gradients(lib, total, inputs, create_graph=True)
     again = sum((g * weights_for(lib, g, 1 + place)).sum() for place, g in enumerate(first))
     stages = [out], plain, first, gradients(lib, again, [*inputs, seed])
-    return [[x.detach().numpy() for x in stage] for stage in stages]
+    return [[x.numpy(force=True) for x in stage] for stage in stages]
 
 
 def assert_close(ours, theirs, tolerance, message=""):

@@ -16,11 +16,11 @@ FLAG = st.booleans()
 ERF = np.vectorize(math.erf, [float])
 
 
-def layer(name, arguments, expected, label="", **options):
+def layer(name, arguments, expected, label="", peer=None, **options):
     def call(lib, *values):
         return getattr(lib.nn.functional, name)(*values, **options)
 
-    return Row(name + label, call, arguments, expected)
+    return Row(name + label, call, arguments, expected, peer)
 
 
 def by_channel(values, x):
@@ -85,7 +85,7 @@ def transposed(draw):
 def conv_transpose2d(x, weight, bias, stride, padding, extra, groups, dilation):
     """Each pixel stamps the filters onto the output."""
     (high, wide), filters = reach(weight.shape[2:], dilation), weight.shape[1]
-    sides = reach(x.shape[2:], stride) + (high - 1, wide - 1) + extra
+    sides = reach(x.shape[2:], stride) + np.array([high, wide]) - 1 + extra
     out = np.zeros((len(x), filters * groups, *sides))
     for n, channel, row, column in np.ndindex(x.shape):
         first = channel // (len(weight) // groups) * filters
@@ -159,6 +159,21 @@ def lookups(draw):
     return draw(integers(S.shapes(0, 2, min_side=0), len(table))), table
 
 
+def look_up(torch, rows, table):
+    # PyTorch fails on the second derivative of an embedding of no rows.
+    return torch.nn.functional.embedding(rows, table) if rows.numel() else table[rows]
+
+
+def left_at_zero(name):
+    """At 0 glassgrad takes every derivative from the left, and PyTorch only the first."""
+
+    def peer(torch, x, factor):
+        nudged = x - 1e-300 * (x == 0).double()
+        return getattr(torch.nn.functional, name)(nudged, factor)
+
+    return peer
+
+
 @st.composite
 def slopes(draw):
     x = draw(arrays())
@@ -184,6 +199,15 @@ def batches(draw, training):
     return x, running, *(draw(st.none() | moderate(channels)) for _ in range(2))
 
 
+def or_ones(torch, weight, bias):
+    # PyTorch fails on the second derivative of a norm that has a bias and no weight.
+    return torch.ones_like(bias) if weight is None and bias is not None else weight
+
+
+def normalize_layer(torch, x, last, weight, bias):
+    return torch.nn.functional.layer_norm(x, last, or_ones(torch, weight, bias), bias, 0.01)
+
+
 def batch_norm(training):
     def call(lib, x, running, weight, bias):
         running = [lib.tensor(values, dtype=x.dtype) for values in running]
@@ -195,8 +219,11 @@ def batch_norm(training):
         out = out if weight is None else out * by_channel(weight, x)
         return out if bias is None else out + by_channel(bias, x)
 
+    def peer(torch, x, running, weight, bias):
+        return call(torch, x, running, or_ones(torch, weight, bias), bias)
+
     name = "batch_norm in training" if training else "batch_norm in evaluation"
-    return Row(name, call, batches(training), expected)
+    return Row(name, call, batches(training), expected, peer)
 
 
 @st.composite
@@ -258,15 +285,20 @@ ROWS = [
         adaptive_avg_pool2d,
     ),
     layer("linear", dense(), lambda x, w, bias: x @ w.T + (0 if bias is None else bias)),
-    layer("embedding", lookups(), lambda rows, table: table[rows]),
+    layer("embedding", lookups(), lambda rows, table: table[rows], peer=look_up),
     batch_norm(training=True),
     batch_norm(training=False),
-    layer("layer_norm", features(), layer_norm, eps=0.01),
+    layer("layer_norm", features(), layer_norm, peer=normalize_layer, eps=0.01),
     dropping("dropout", S.shapes(0, 4, min_side=0, max_side=3)),
     dropping("dropout2d", S.shapes(4, 4, max_side=3)),
     layer("leaky_relu", extended(one(), FACTORS), lambda x, slope: np.where(x > 0, x, slope * x)),
-    layer("prelu", slopes(), prelu),
-    layer("elu", extended(one(), FACTORS), lambda x, a: np.where(x > 0, x, a * np.expm1(x))),
+    layer("prelu", slopes(), prelu, peer=left_at_zero("prelu")),
+    layer(
+        "elu",
+        extended(one(), FACTORS),
+        lambda x, a: np.where(x > 0, x, a * np.expm1(x)),
+        peer=left_at_zero("elu"),
+    ),
     layer("gelu", one(), lambda x: x / 2 * (1 + ERF(x / math.sqrt(2)))),
     layer("gelu", one(), tanh_gelu, " by tanh", approximate="tanh"),
     layer("silu", one(), lambda x: x / (1 + np.exp(-x))),

@@ -9,11 +9,14 @@ from hypothesis import strategies as st
 from tests.table.inputs import SHAPES, arrays, extended, group, masks, moderate, one
 from tests.table.row import Row
 
+AS_IN_NUMPY = (
+    "abs square sign floor ceil round trunc sqrt log log1p log2 log10 sin cos tanh atan reciprocal"
+)
 NUMBERS = st.sampled_from([2, -1, 0, 1, 0.5, -2.5, 3])
 
 
-def function(name, arguments, expected):
-    return Row(name, lambda lib, *values: getattr(lib, name)(*values), arguments, expected)
+def function(name, arguments, expected, peer=None):
+    return Row(name, lambda lib, *values: getattr(lib, name)(*values), arguments, expected, peer)
 
 
 def formula(name, arguments, expression):
@@ -40,6 +43,12 @@ def clamp_by_parts(lib, x, low, high):
     return lib.where(raised > high, high, raised)
 
 
+def pow_by_logarithm(torch, x, y):
+    # At y = 0, PyTorch's own pow gives 0 for the mixed second derivative, which is 1 / x.
+    special = (y == 0) & (x > 0)
+    return torch.where(special, (y * torch.where(special, x, 1).log()).exp(), x**y)
+
+
 ROWS = [
     formula("add", group(), operator.add),
     formula("sub", group(), operator.sub),
@@ -56,7 +65,7 @@ ROWS = [
         group(2, -10, 10),
         lambda x, y: (x + 3 * y) * (x - y / 2),
     ),
-    function("pow", group(2, 0, 4), np.power),
+    function("pow", group(2, 0, 4), np.power, pow_by_logarithm),
     function("remainder", group(2, -10, 10), np.remainder),
     function("maximum", group(), np.maximum),
     function("minimum", group(), np.minimum),
@@ -66,15 +75,12 @@ ROWS = [
     function("clamp_min", extended(one(), NUMBERS), np.maximum),
     function("clamp_max", extended(one(), NUMBERS), np.minimum),
     Row("clamp to tensors", lambda lib, *all: lib.clamp(*all), group(3), np.clip, clamp_by_parts),
-    *(
-        function(name, one(), getattr(np, name))
-        for name in ["abs", "square", "sign", "floor", "ceil", "round", "trunc", "sqrt", "log", "log1p", "log2", "log10"]
-    ),
-    *(function(name, one(), getattr(np, name)) for name in ["sin", "cos", "tanh", "atan", "reciprocal"]),
+    *(function(name, one(), getattr(np, name)) for name in AS_IN_NUMPY.split()),
     *(function(name, one(-30, 30), getattr(np, name)) for name in ["exp", "expm1", "sinh", "cosh"]),
     function("tan", one(-10, 10), np.tan),
     function("asin", one(-1, 1), np.asin),
     function("acos", one(-1, 1), np.acos),
+    function("logaddexp", group(2, -30, 30), np.logaddexp),
     function("atan2", group(), np.atan2),
     function("erf", one(), np.vectorize(math.erf, [float])),
     function("rsqrt", one(), lambda x: 1 / np.sqrt(x)),
@@ -82,7 +88,7 @@ ROWS = [
     function("sigmoid", one(), lambda x: np.exp(-np.logaddexp(0, -x))),
     function("lerp", group(3, -10, 10), lambda a, b, t: (1 - t) * a + t * b),
     function("addcmul", group(3), lambda x, a, b: x + a * b),
-    function("addcdiv", group(3), lambda x, a, b: x + a / b),
+    function("addcdiv", group(3), lambda x, a, b: x + a / b, lambda torch, x, a, b: x + a / b),
     Row(
         "nan_to_num",
         lambda lib, x: lib.nan_to_num(x + lib.where(x > 1, math.inf, 0.0), posinf=7),

@@ -81,6 +81,10 @@ def ordered(x, dim, descending):
     return -np.sort(-x, dim) if descending else np.sort(x, dim)
 
 
+def middle(x, dim):
+    return np.quantile(x, 0.5, dim, method="lower")
+
+
 @st.composite
 def tops(draw):
     x, dim = draw(S.axes(arrays()))
@@ -119,6 +123,21 @@ ROWS = [
     ),
     Row("max", lambda lib, x: x.max(), st.tuples(arrays(FULL)), np.max),
     Row("min", lambda lib, x: x.min(), st.tuples(arrays(FULL)), np.min),
+    Row(
+        "median", lambda lib, x: x.median(), st.tuples(arrays(FULL)), lambda x: middle(x.ravel(), 0)
+    ),
+    Row(
+        "median along a dimension",
+        lambda lib, x, dim: x.median(dim).values,
+        S.axes(arrays(S.shapes(1))),
+        middle,
+    ),
+    Row(
+        "linalg.norm",
+        lambda lib, x, dim, p: lib.linalg.norm(x, p, dim) + lib.linalg.vector_norm(x),
+        extended(S.axes(moderate(FULL)), st.sampled_from([None, 1, 2])),
+        lambda x, dim, p: np.linalg.norm(x, p, dim) + np.linalg.norm(x.ravel()),
+    ),
     extreme("max"),
     extreme("min"),
     Row("cumsum", lambda lib, x, dim: lib.cumsum(x, dim), along(arrays()), on_axis(np.cumsum)),

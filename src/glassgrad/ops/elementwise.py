@@ -89,6 +89,8 @@ log = elementwise("log", quiet(np.log), x=lambda g, x: g / x)
 log1p = elementwise("log1p", quiet(np.log1p), x=lambda g, x: g / (1 + x))
 sin = Op("sin", quiet(np.sin), Kind.SCALES, x=lambda g, x: g * np.cos(x))
 cos = Op("cos", quiet(np.cos), Kind.SCALES, x=lambda g, x: -g * np.sin(x))
+asin = Op("asin", quiet(np.asin), Kind.SCALES, x=lambda g, x: g / np.sqrt((1 - x) * (1 + x)))
+acos = Op("acos", quiet(np.acos), Kind.SCALES, x=lambda g, x: -g / np.sqrt((1 - x) * (1 + x)))
 atan2 = Op(
     "atan2",
     np.arctan2,

@@ -57,7 +57,7 @@ def _base(x: Tensor) -> Tensor:
 
 
 def detach(x: Tensor) -> Tensor:
-    """The same values with no graph behind them. A write to either shows in both."""
+    """A new member of the family, with the elements of x and no graph."""
     twin = x._wrap(_base(x)._data)
     _join(x, twin)
     if x._base is None:

@@ -31,8 +31,12 @@ def numpy_names(function: F) -> F:
     return cast(F, call)
 
 
-def to_shape(sizes: Sequence[Any]) -> Shape:
-    """Accept both `f(2, 3)` and `f((2, 3))`."""
+def to_shape(sizes: Sequence[Any], named: Size | None = None) -> Shape:
+    """Accept `f(2, 3)`, `f((2, 3))` and `f(size=(2, 3))`."""
+    if named is not None:
+        if sizes:
+            raise TypeError("The sizes were given both by position and by name.")
+        sizes = (named,)
     if len(sizes) == 1 and isinstance(sizes[0], Sequence):
         sizes = sizes[0]
     return tuple(map(operator.index, sizes))

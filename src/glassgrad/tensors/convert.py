@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -26,6 +27,21 @@ _DTYPES: dict[tuple[str, int], DType] = {
     for code in ("b1", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8")
 }
 _DEFAULT = (np.dtype(bool), int64, float32)
+
+
+class _Exits(threading.local):
+    """How often this thread has taken floats out of the graph. `autograd.Function` watches it."""
+
+    count = 0
+
+
+exits = _Exits()
+
+
+def leaving(x: Tensor) -> Array:
+    """The array of x, for a use that the graph will not see."""
+    exits.count += x._data.dtype.kind == "f"
+    return x._data
 
 
 def wrap(array: Array) -> Tensor:
@@ -56,6 +72,8 @@ def to_array(data: Any, dtype: Any = None) -> Array:
     if dtype is None:
         dtype = float32 if array.dtype == np.float64 and _is_python(data) else array.dtype
     dtype = to_dtype(dtype)
+    if dtype.kind in "iu" and array.dtype is not dtype and _is_python(data):
+        return np.array(data, dtype)  # which, unlike a cast, refuses what would wrap
     return array if array.dtype is dtype else array.astype(dtype)
 
 
@@ -93,6 +111,10 @@ def widened(dtype: DType) -> DType:
     return int64 if dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4) else dtype
 
 
+def _holds(dtype: DType, number: int) -> bool:
+    return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+
+
 def promote(*values: Any, floats: bool = False, widen: bool = False) -> list[Any]:
     """The operands as tensors of one dtype, and Python numbers.
 
@@ -115,6 +137,8 @@ def promote(*values: Any, floats: bool = False, widen: bool = False) -> list[Any
         dtype = float32
     elif widen:
         dtype = widened(dtype)
+    if dtype.kind in "iu" and not all(_holds(dtype, item) for item in items if type(item) is int):
+        dtype = int64
     numbers = [isinstance(item, int | float) for item in items]
     return [
         item if number and not all(numbers) else as_tensor(item, dtype)

@@ -60,13 +60,12 @@ def from_dlpack(source: Any) -> Tensor:
 
 def zeros(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
-    shape = to_shape(sizes if size is None else (*sizes, size))
-    return make(lambda dtype: np.zeros(shape, dtype), float32, **options)
+    return make(lambda dtype: np.zeros(to_shape(sizes, size), dtype), float32, **options)
 
 
 def ones(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones."""
-    return full(to_shape(sizes if size is None else (*sizes, size)), 1.0, **options)
+    return full(to_shape(sizes, size), 1.0, **options)
 
 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:

@@ -7,15 +7,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glassgrad.tensors import pointwise
-from glassgrad.tensors.convert import Operand, as_floats, as_tensor
+from glassgrad.tensors import pointwise, shaping
+from glassgrad.tensors.convert import Operand, as_floats, as_tensor, promote
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
 __all__ = [
-    "acos", "addcdiv", "addcmul", "asin", "atan", "clamp_max", "clamp_min", "cosh", "lerp", "log2",
-    "log10", "nan_to_num", "reciprocal", "sinh", "tan",
+    "addcdiv",
+    "addcmul",
+    "atan",
+    "clamp_max",
+    "clamp_min",
+    "cosh",
+    "lerp",
+    "log2",
+    "log10",
+    "logaddexp",
+    "nan_to_num",
+    "reciprocal",
+    "sinh",
+    "tan",
 ]  # fmt: skip
 
 
@@ -44,23 +56,6 @@ def atan(x: Operand) -> Tensor:
     return pointwise.atan2(as_floats(x), 1)
 
 
-def _other_side(x: Tensor) -> Tensor:
-    """`sqrt(1 - x²)`, precise near 1."""
-    return pointwise.sqrt((1 - x) * (1 + x))
-
-
-def asin(x: Operand) -> Tensor:
-    """The angle whose sine is x."""
-    x = as_floats(x)
-    return pointwise.atan2(x, _other_side(x))
-
-
-def acos(x: Operand) -> Tensor:
-    """The angle whose cosine is x."""
-    x = as_floats(x)
-    return pointwise.atan2(_other_side(x), x)
-
-
 def sinh(x: Operand) -> Tensor:
     """The hyperbolic sine."""
     x = as_floats(x)
@@ -71,6 +66,13 @@ def cosh(x: Operand) -> Tensor:
     """The hyperbolic cosine."""
     x = as_floats(x)
     return (x.exp() + (-x).exp()) / 2
+
+
+def logaddexp(x: Operand, y: Operand) -> Tensor:
+    """`log(exp(x) + exp(y))`, without overflow."""
+    both = promote(as_tensor(x), as_tensor(y), floats=True)
+    shape = np.broadcast_shapes(*[part.shape for part in both])
+    return shaping.stack([part.expand(shape) for part in both]).logsumexp(0)
 
 
 def clamp_min(x: Operand, min: Operand) -> Tensor:

@@ -110,11 +110,12 @@ class Methods(Variable):
     log1p = pointwise.log1p
     log2 = formulas.log2
     log10 = formulas.log10
+    logaddexp = formulas.logaddexp
     sin = pointwise.sin
     cos = pointwise.cos
     tan = formulas.tan
-    asin = formulas.asin
-    acos = formulas.acos
+    asin = pointwise.asin
+    acos = pointwise.acos
     atan = formulas.atan
     atan2 = pointwise.atan2
     sinh = formulas.sinh
@@ -165,6 +166,7 @@ class Methods(Variable):
     norm = reducing.norm
     max = reducing.max
     min = reducing.min
+    median = reducing.median
     amax = reducing.amax
     amin = reducing.amin
     argmax = reducing.argmax

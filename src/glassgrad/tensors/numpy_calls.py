@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from glassgrad.arrays import Array
 from glassgrad.engine import Variable
 from glassgrad.tensors import diagonals, formulas, pointwise, products, reducing, shaping
 from glassgrad.tensors.convert import as_tensor, is_tracked
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
 _SAME_NAME = (
     "add remainder floor_divide pow abs square sign floor ceil sqrt exp expm1 log log1p sin cos "
     "tanh maximum minimum bitwise_and bitwise_or bitwise_xor bitwise_not isnan isinf isfinite "
-    "trunc atan2 logical_and logical_or logical_xor logical_not"
+    "trunc asin acos atan2 logical_and logical_or logical_xor logical_not"
 )
-_FORMULAS = "reciprocal log2 log10 tan asin acos atan sinh cosh"
+_FORMULAS = "reciprocal log2 log10 tan atan sinh cosh"
 
 
 def _reduction(function: Callable[..., Tensor], **defaults: Any) -> Callable[..., Tensor]:
@@ -91,13 +92,21 @@ _OBSERVERS = {
 }
 
 
+def read_only(data: Any) -> Array:
+    array = np.asarray(data).view()
+    array.flags.writeable = False
+    return array
+
+
 def _arrays(value: Any, function: Any) -> Any:
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         items = [_arrays(item, function) for item in value]
         return tuple(items) if isinstance(value, tuple) else items
     if not isinstance(value, Variable):
         return value
-    if is_tracked(value) and function not in _OBSERVERS:
+    if function in _OBSERVERS:
+        return read_only(value._data)
+    if is_tracked(value):
         raise TypeError(
             f"glassgrad cannot record this call of numpy's {function.__name__}, so it would cut "
             "the graph. Use glassgrad's functions, or call .numpy() first if no gradient is wanted."
@@ -113,6 +122,9 @@ def _on_arrays(function: Any, args: Any, options: dict[str, Any]) -> Any:
 def ufunc(x: Tensor, function: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
     if method == "__call__" and not options and function in _RECORDED:
         return _RECORDED[function](*args)
+    if method == "at" and isinstance(args[0], Variable):
+        # It would write even to a read-only array.
+        raise TypeError("NumPy may not write to a tensor. Use scatter_add_, or assign by index.")
     return _on_arrays(
         function if method == "__call__" else getattr(function, method), args, options
     )

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
 __all__ = [
-    "abs", "add", "allclose", "atan2", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor",
-    "ceil", "clamp", "clip", "cos", "div", "eq", "equal", "erf", "exp", "expm1", "floor",
-    "floor_divide", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le", "log", "log1p",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "masked_fill", "maximum",
-    "minimum", "mul", "ne", "neg", "pow", "relu", "remainder", "round", "rsqrt", "sigmoid", "sign",
-    "sin", "sqrt", "square", "sub", "tanh", "trunc",
+    "abs", "acos", "add", "allclose", "asin", "atan2", "bitwise_and", "bitwise_not", "bitwise_or",
+    "bitwise_xor", "ceil", "clamp", "clip", "cos", "div", "eq", "equal", "erf", "exp", "expm1",
+    "floor", "floor_divide", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le", "log",
+    "log1p", "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "masked_fill",
+    "maximum", "minimum", "mul", "ne", "neg", "pow", "relu", "remainder", "round", "rsqrt",
+    "sigmoid", "sign", "sin", "sqrt", "square", "sub", "tanh", "trunc",
 ]  # fmt: skip
 
 
@@ -83,7 +83,7 @@ def _rounded_quotient(x: Operand, y: Operand, mode: str) -> Tensor:
         return floored
     if floored.dtype.kind == "f":
         return trunc(div(x, y))
-    return floored + ((floored < 0) & (remainder(x, y) != 0))
+    return add(floored, logical_and(floored < 0, remainder(x, y)))
 
 
 def pow(x: Operand, exponent: Operand) -> Tensor:
@@ -94,7 +94,8 @@ def pow(x: Operand, exponent: Operand) -> Tensor:
     elif power == 2:
         result = ops.square(base)
     else:
-        result = ops.power_of(as_floats(base) if power < 0 else base, power)
+        base = as_floats(base) if power < 0 else base
+        result = as_tensor(ops.power_of(base, power), base.dtype)
     return result
 
 
@@ -125,6 +126,8 @@ expm1 = _unary(ops.expm1, as_floats, "`exp(x) - 1`, precise near 0.")
 log1p = _unary(ops.log1p, as_floats, "`log(1 + x)`, precise near 0.")
 sin = _unary(ops.sin, as_floats, "The sine of an angle in radians.")
 cos = _unary(ops.cos, as_floats, "The cosine of an angle in radians.")
+asin = _unary(ops.asin, as_floats, "The angle whose sine is x.")
+acos = _unary(ops.acos, as_floats, "The angle whose cosine is x.")
 tanh = _unary(ops.tanh, as_floats, "The hyperbolic tangent.")
 erf = _unary(activations.erf, as_floats, "The error function.")
 relu = _unary(activations.relu, as_tensor, "`max(x, 0)`. Its gradient at 0 is 0.")

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "argsort", "cumprod", "cumsum", "log_softmax",
-    "logsumexp", "max", "mean", "min", "norm", "prod", "softmax", "sort", "std", "sum", "topk",
-    "var",
+    "logsumexp", "max", "mean", "median", "min", "norm", "prod", "softmax", "sort", "std", "sum",
+    "topk", "var",
 ]  # fmt: skip
 
 
@@ -45,7 +45,11 @@ def _finish(kept: Tensor, axes: Axes, keepdim: bool) -> Tensor:
 
 def _summable(x: Tensor, dtype: Any) -> Tensor:
     x = as_tensor(x, dtype)
-    return x if x._data.dtype.kind == "f" else as_tensor(x, int64)
+    if x._data.dtype.kind == "f":
+        return x
+    if dtype is not None and x.dtype != int64:
+        raise TypeError(f"Integers are added and multiplied in int64, not {x.dtype}. Cast after.")
+    return as_tensor(x, int64)
 
 
 @numpy_names
@@ -117,11 +121,11 @@ def std(
 
 
 @numpy_names
-def norm(x: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def norm(x: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The p-norm of the elements taken as a vector. Its gradient at 0 is 0."""
     x = as_floats(x)
-    if isinstance(p, str):
-        if p != "fro":
+    if p is None or isinstance(p, str):
+        if p not in (None, "fro"):
             raise ValueError(f'norm takes a number or "fro" for p, not {p!r}.')
         p = 2
     if math.isinf(p):
@@ -224,6 +228,23 @@ def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = 
         raise ValueError(f"Shape {x.shape} has no top {k} along dim {dim}.")
     order = argsort(x, dim, largest)
     return _select(x, dim, wrap(order._data.take(range(k), axis)) if x.ndim else order, True)
+
+
+@numpy_names
+def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle value, or the lower of two; along `dim`, `(values, indices)`. A NaN comes out."""
+    if dim is None:
+        # The largest of the ties is each of them, and shares the gradient among them.
+        return amax(x[(x == median(x.flatten(), 0).values) | x.isnan()])
+    axis = _axis(x, dim)
+    if axis is None:
+        return _select(x, dim, argsort(x), keepdim)
+    if not x.shape[axis]:
+        raise ValueError(f"Shape {x.shape} has no elements along dim {dim}, and so no median.")
+    places = argsort(x, dim).narrow(axis, (x.shape[axis] - 1) // 2, 1)
+    missing = x.isnan()
+    places = pointwise.where(any(missing, dim, True), argmax(missing, dim, True), places)
+    return _select(x, dim, places, keepdim)
 
 
 @numpy_names

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from glassgrad.arrays import Shape
 from glassgrad.engine import Variable
 from glassgrad.tensors.arguments import Size, to_shape
 from glassgrad.tensors.convert import Operand, as_floats, float32, int64, is_tracked, promote, wrap
@@ -22,11 +23,11 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _floats(draw: Any, sizes: Sequence[Size], options: Options) -> Tensor:
+def _floats(draw: Any, shape: Shape, options: Options) -> Tensor:
     def values(dtype: Any) -> Any:
         if dtype not in (np.float32, np.float64):
             raise TypeError(f"Random floats are float32 or float64, not {dtype}. Pass a dtype.")
-        return draw(to_shape(sizes), dtype)
+        return draw(shape, dtype)
 
     return make(values, float32, **options)
 
@@ -38,7 +39,7 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:
     """Random numbers, uniform in [0, 1)."""
-    return _floats(rng(generator).random, sizes if size is None else (*sizes, size), options)
+    return _floats(rng(generator).random, to_shape(sizes, size), options)
 
 
 def randn(
@@ -49,7 +50,7 @@ def randn(
 ) -> Tensor:
     """Random numbers from the standard normal distribution."""
     draw = rng(generator).standard_normal
-    return _floats(draw, sizes if size is None else (*sizes, size), options)
+    return _floats(draw, to_shape(sizes, size), options)
 
 
 def randint(
@@ -61,7 +62,8 @@ def randint(
     **options: Unpack[Options],
 ) -> Tensor:
     """`randint(high, size)` or `randint(low, high, size)`: random integers below `high`."""
-    *limits, shape = [*bounds, *[value for value in (low, high, size) if value is not None]]
+    given = [*bounds, *[value for value in (low, high, size) if value is not None]]
+    *limits, shape = given
     if len(limits) not in (1, 2) or not isinstance(shape, Sequence):
         raise TypeError("Call randint(high, size) or randint(low, high, size), size a tuple.")
     least, beyond = to_shape([0, *limits][-2:])

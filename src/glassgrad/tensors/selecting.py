@@ -77,7 +77,8 @@ def index_select(x: Tensor, dim: int, index: Operand) -> Tensor:
         raise ValueError(
             f"The index must be a vector of integers, not {places.shape} {places.dtype}."
         )
-    return _take(x, to_axis(dim, x.ndim), places)
+    axis = to_axis(dim, x.ndim)
+    return _take(x, axis, places) if x.ndim else _take(x[None], 0, places).reshape(())
 
 
 def masked_select(x: Tensor, mask: Operand) -> Tensor:

@@ -13,7 +13,7 @@ from glassgrad.engine import Op
 from glassgrad.ops import elementwise, indexing
 from glassgrad.ops import shaping as ops
 from glassgrad.tensors import aliasing, probabilities
-from glassgrad.tensors.arguments import Dims, numpy_names, to_axes, to_axis, to_shape
+from glassgrad.tensors.arguments import Dims, Size, numpy_names, to_axes, to_axis, to_shape
 from glassgrad.tensors.convert import Operand, as_tensor, promote
 
 if TYPE_CHECKING:
@@ -50,17 +50,17 @@ def contiguous(x: Tensor) -> Tensor:
     return x if is_contiguous(x) else clone(x)
 
 
-def reshape(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
+def reshape(x: Tensor, *sizes: Size, shape: Size | None = None) -> Tensor:
     """The same elements, row by row, in another shape. One size may be -1."""
-    x, to = as_tensor(x), to_shape(shape)
+    x, to = as_tensor(x), to_shape(sizes, shape)
     if min(to, default=0) < -1:
         raise ValueError(f"The only negative size that reshape takes is -1, not those in {to}.")
     return _view(x if aliasing.reshape_is_view(x, to) else clone(x), ops.reshape, to)
 
 
-def view(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
+def view(x: Tensor, *sizes: Size, size: Size | None = None) -> Tensor:
     """`reshape`. Where that must copy, the result refuses writes, which x would not see."""
-    result = reshape(x, *shape)
+    result = reshape(x, *sizes, shape=size)
     if result._family is not x._family:
         result._locked = _NO_VIEW
     return result
@@ -95,9 +95,9 @@ def unsqueeze(x: Tensor, dim: int) -> Tensor:
     return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
 
-def permute(x: Tensor, *dims: int | Sequence[int]) -> Tensor:
+def permute(x: Tensor, *order: Size, dims: Size | None = None) -> Tensor:
     """Put the dimensions in another order."""
-    return _view(x, ops.permute, tuple([to_axis(dim, x.ndim) for dim in to_shape(dims)]))
+    return _view(x, ops.permute, tuple([to_axis(dim, x.ndim) for dim in to_shape(order, dims)]))
 
 
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:

@@ -14,7 +14,15 @@ from glassgrad.arrays import Array, Shape
 from glassgrad.engine import Node, Value, Variable
 from glassgrad.ops import elementwise
 from glassgrad.tensors import aliasing, devices, gradients, numpy_calls, pointwise
-from glassgrad.tensors.convert import DType, Operand, as_tensor, check_device, float32, to_array
+from glassgrad.tensors.convert import (
+    DType,
+    Operand,
+    as_tensor,
+    check_device,
+    float32,
+    leaving,
+    to_array,
+)
 from glassgrad.tensors.methods import Methods
 from glassgrad.tensors.probabilities import Logits
 
@@ -195,7 +203,7 @@ class Tensor(Methods):
     @property
     def data(self) -> Tensor:
         """`detach()`. Assigning to it replaces the values and leaves the graph alone."""
-        return aliasing.detach(self)
+        return self.detach()
 
     @data.setter
     def data(self, data: Operand) -> None:
@@ -215,35 +223,44 @@ class Tensor(Methods):
 
     backward = gradients.backward
     register_hook = gradients.register_hook
-    detach = aliasing.detach
     detach_ = aliasing.detach_
+
+    def detach(self) -> Tensor:
+        """The same values with no graph behind them. A write to either shows in both."""
+        leaving(self)
+        return aliasing.detach(self)
 
     # Leaving glassgrad
 
     def numpy(self, *, force: bool = False) -> Array:
         """The values as a read-only array, with or without `force`. `.copy()` it to write."""
-        array = np.asarray(self._data).view()
-        array.flags.writeable = False
-        return array
+        return numpy_calls.read_only(leaving(self))
 
     def item(self) -> Any:
         """The only element, as a Python number."""
+        leaving(self)
+        return self._number()
+
+    def _number(self) -> Any:
         if self._data.size != 1:
             raise ValueError(f"{self._label} has {self._data.size} elements, not one.")
         return self._data.item()
 
     def tolist(self) -> Any:
         """The values as nested lists."""
-        return self._data.tolist()
+        return leaving(self).tolist()
 
     def __bool__(self) -> bool:
-        return bool(self.item())
+        return bool(self._number())
 
     def __float__(self) -> float:
         return float(self.item())
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
     def __index__(self) -> int:
         if self._data.size != 1:
@@ -262,10 +279,11 @@ class Tensor(Methods):
         return bool(pointwise.eq(self, value).any())
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec or not self.shape else repr(self)
+        return format(self._number(), spec) if spec or not self.shape else repr(self)
 
     def __repr__(self) -> str:
-        parts = [np.array2string(self.numpy(), precision=4, separator=", ", prefix="tensor(")]
+        values = np.asarray(self._data)
+        parts = [np.array2string(values, precision=4, separator=", ", prefix="tensor(")]
         if not self._data.size and self.ndim > 1:
             parts.append(f"shape={self.shape}")
         if self.dtype.name not in ("float32", "int64", "bool"):
@@ -281,7 +299,7 @@ class Tensor(Methods):
             raise RuntimeError(f"{self._label} has a graph, which cannot be copied. Use detach().")
         own = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         return {
-            "_data": self._data,
+            "_data": leaving(self),
             "_name": self._name,
             "requires_grad": self.requires_grad,
             "grad": None if self._grad is None else self._wrap(self._grad._data),
