@@ -80,7 +80,7 @@ def _check(case, library, ours, theirs):
 
 
 def compare(libraries, chosen, seconds=1.0, rounds=3, settings=()):
-    """For each case, each library's median time over the rounds. The first is checked by the rest."""
+    """Each case's median time in each library. The first library is checked against the rest."""
     times = []
     for _ in range(rounds):
         results = [measure(library, chosen, seconds, settings)[0] for library in libraries]

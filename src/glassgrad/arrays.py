@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from glassgrad.kernels import pointwise, tuned
+from glassgrad.kernels.splitmix import splitmix
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
@@ -47,3 +48,10 @@ def sum_of(formula: Callable[..., Any], axes: Axes, *operands: Any) -> Array:
 @tuned("sums.all_finite")
 def all_finite(x: Array) -> bool:
     return bool(np.count_nonzero(np.isfinite(x)) == x.size)
+
+
+@tuned("noise.random_words", lambda seed, count: 4 * count)
+def random_words(seed: int, count: int) -> Array:
+    """`count` random 64-bit integers that follow from a seed below 2⁶³."""
+    words: Array = splitmix(np.arange(count, dtype=np.uint64), seed)
+    return words

@@ -26,9 +26,9 @@ def arrays(draw, shape, dtype=np.float32, special=True, ties=False):
     return array
 
 
-def assert_same(defined, compiled, roundings=32):
+def assert_same(defined, compiled, roundings=32, least=1):
     """Equal to within so many roundings of the largest value, with NaN and infinity in place."""
     assert (compiled.shape, compiled.dtype) == (defined.shape, defined.dtype)
-    scale = np.max(np.abs(defined), where=np.isfinite(defined), initial=1)
+    scale = np.max(np.abs(defined), where=np.isfinite(defined), initial=least)
     limit = roundings * np.finfo(defined.dtype).eps * scale
     np.testing.assert_allclose(compiled, defined, rtol=0, atol=limit)

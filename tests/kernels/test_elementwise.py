@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from glassgrad import arrays as plain
 from glassgrad.kernels import elementwise, pointwise
-from glassgrad.ops import reductions, shaping
+from glassgrad.kernels.formulas import compile_program
+from glassgrad.ops import indexing, reductions, shaping
 from tests.kernels.compare import arrays, assert_same, dtypes, widths
 
 often = settings(max_examples=8 * settings.default.max_examples)
@@ -90,8 +91,30 @@ def test_a_million_rows_sum_without_drift(both_ways):
 
 
 def test_a_new_shape_compiles_nothing():
-    def address(*shapes):
-        args = [np.ones(shape, np.float32) for shape in shapes]
-        return elementwise.plan(formula, elementwise.describe(args)).address
+    def compiled_after(*shapes):
+        elementwise.evaluate(formula, [np.ones(shape, np.float32) for shape in shapes])
+        return compile_program.cache_info().misses
 
-    assert address((9,), (9,), (9,)) == address((4, 1, 6), (5, 1), ()) == address((), (), (2, 2))
+    first = compiled_after((9,), (9,), (9,))
+    assert first == compiled_after((4, 1, 6), (5, 1), ()) == compiled_after((), (), (2, 2))
+
+
+@given(st.integers(0, 2**63 - 1), st.integers(1, 10_000))
+def test_one_seed_gives_the_same_random_bits_both_ways(both_ways, seed, count):
+    np.testing.assert_array_equal(*both_ways(lambda: plain.random_words(seed, count)), strict=True)
+
+
+def test_random_bits_are_even_and_independent():
+    noise = plain.random_words(1, 100_000).view(np.uint16)
+    kept = noise >= 2**15
+    # Each figure is the mean of 400,000 fair coins, and may stray by five standard deviations.
+    for coins in kept, kept[1:] == kept[:-1], kept[4:] == kept[:-4], noise % 2:
+        assert abs(coins.mean() - 0.5) < 5 * 0.5 / 400_000**0.5
+
+
+@given(st.data(), st.integers(1, 9), st.lists(widths, max_size=2), st.integers(0, 600), dtypes)
+def test_rows_are_added_by_index(both_ways, data, rows, row_shape, count, dtype):
+    index = np.random.default_rng(count).integers(-rows, rows, (count, 2))
+    values = data.draw(arrays((*index.shape, *row_shape[:1], *[3] * len(row_shape[1:])), dtype))
+    shape = (rows, *values.shape[2:])
+    assert_same(*both_ways(lambda: indexing.scatter_add(values, (index,), shape)))

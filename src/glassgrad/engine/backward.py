@@ -6,8 +6,8 @@ import numpy as np
 
 from glassgrad.engine.fit import add, fit
 from glassgrad.engine.graph import Node, Value, Variable, plain, topological_order
-from glassgrad.engine.masks import Masks
-from glassgrad.engine.mode import set_grad_enabled, state
+from glassgrad.engine.masks import find_masks
+from glassgrad.engine.mode import state
 
 
 @np.errstate(all="ignore")
@@ -30,12 +30,13 @@ def backpropagate(
     for root, seed in seeds:
         grads[root] = add(grads[root], seed) if root in grads else seed
     order = topological_order(grads)
-    masks = Masks(grads, order)
     wanted = None if targets is None else _leading_to(targets, order)
     _refuse_freed(order, wanted)
+    masks, watchers = find_masks(grads, order), state.watchers
     found: dict[Variable, Value] = {}
 
-    with set_grad_enabled(wrap is not None):
+    recording, state.recording = state.recording, wrap is not None
+    try:
         for node in reversed(order):
             # Every user of this node came later and has had its turn, so the sum is complete.
             g = grads.pop(node, None)
@@ -45,20 +46,21 @@ def backpropagate(
                 for hook in list(node.hooks.values()):
                     g = hook(g)
 
-            if (variable := node.variable()) is not None:
-                if targets is None:
+            op, parents, variable = node.op, node.parents, node.variable()
+            drawn = wanted is None and node.value is not None
+            if drawn:
+                node.grad = plain(g) if wrap else g
+            if targets is None:
+                if variable is not None:
                     variable._receive(g)
-                elif variable in targets:
-                    found[variable] = add(found[variable], g) if variable in found else g
-
-            op, parents = node.op, node.parents
-            if wanted is not None:
+            elif wanted is not None:
                 parents = [edge for edge in parents if edge[1] in wanted]
-            elif node.value is not None:
-                node.grad = plain(g)
+                if variable is not None and variable in targets:
+                    found[variable] = add(found[variable], g) if variable in found else g
             if op is None or not parents:
                 continue
 
+            # The chain rule: the op turns this node's gradient into one for each parent.
             sent = op.pull(g, op.revive(node, wrap) if wrap else node.saved, parents)
             if not retain_graph:
                 node.saved = None
@@ -66,17 +68,22 @@ def backpropagate(
                 grad = sent[index]
                 if grad is None:
                     continue
-                if node in masks.suspects:
+                if masks and node in masks.suspects:
                     grad = masks.repair(node, grad)
                 if grad.shape != parent.shape or grad.dtype is not parent.dtype:
                     grad = fit(grad, parent)
                 grads[parent] = add(grads[parent], grad) if parent in grads else grad
                 sent[index] = plain(grad) if wrap else grad
 
-            for watcher in state.watchers:
+            for watcher in watchers:
                 watcher.backward(node, plain(g), sent)
-            if node.value is not None and wanted is None:
-                _keep_for_drawing(node, sent)
+            if drawn:
+                node.sent = sent
+                for index, (_, parent) in enumerate(parents):
+                    if parent.value is None:
+                        sent[index] = None
+    finally:
+        state.recording = recording
     return found
 
 
@@ -84,8 +91,11 @@ def _leading_to(targets: Collection[Variable], order: Sequence[Node]) -> set[Nod
     """The targets' nodes, and every node that depends on one."""
     wanted: set[Node] = set()
     for node in order:
-        if node.variable() in targets or any(parent in wanted for _, parent in node.parents):
+        if node.variable() in targets:
             wanted.add(node)
+        for _, parent in node.parents:
+            if parent in wanted:
+                wanted.add(node)
     return wanted
 
 
@@ -99,10 +109,3 @@ def _refuse_freed(order: Sequence[Node], wanted: set[Node] | None) -> None:
                 "graph twice, give the first pass retain_graph=True. If a tensor is carried over "
                 "from an earlier step, detach() it."
             )
-
-
-def _keep_for_drawing(node: Node, sent: list[Value]) -> None:
-    for index, (_, parent) in enumerate(node.parents):
-        if parent.value is None:
-            sent[index] = None
-    node.sent = sent

@@ -1,19 +1,25 @@
 """Giving a gradient the shape and dtype of the array that it belongs to."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from glassgrad import arrays
-from glassgrad.arrays import Array, Shape
+from glassgrad.arrays import Array, Axes, Shape
 from glassgrad.engine.graph import Node, Value
 from glassgrad.engine.op import Kind, Op
 
 
+@functools.lru_cache(1024)
+def _stretched(shape: Shape, to: Shape) -> Axes:
+    """The axes along which broadcasting repeats `shape`."""
+    padded = (1,) * (len(to) - len(shape)) + shape
+    return tuple([axis for axis, size in enumerate(padded) if size != to[axis]])
+
+
 def _sum_to(x: Array, shape: Shape) -> Array:
-    padded = (1,) * (x.ndim - len(shape)) + shape
-    axes = tuple([axis for axis, size in enumerate(padded) if size != x.shape[axis]])
-    return arrays.sum_of(arrays.identity, axes, x).reshape(shape)
+    return arrays.sum_of(arrays.identity, _stretched(shape, x.shape), x).reshape(shape)
 
 
 def _cast(x: Array, dtype: np.dtype[Any]) -> Array:

@@ -20,6 +20,7 @@ Value: TypeAlias = Any
 TINY = 16
 
 _clock = itertools.count()
+_time_of = attrgetter("time")
 
 
 class Variable:
@@ -59,15 +60,10 @@ class Node:
     goes away with the last variable that uses it.
     """
 
-    # For drawings: the arguments that are not parents, by position; the gradient that last
-    # arrived; what was then sent to each parent; and the line of the program that ran the op.
-    constants: dict[int, Constant | float] | None = None
-    grad: Array | None = None
-    sent: Sequence[Array | None] = ()
-    origin: str | None = None
-    name: str | None = None
-
-    hooks: dict[object, Callable[[Value], Value]] | None = None
+    __slots__ = (
+        *("op", "parents", "saved", "variable", "shape", "dtype", "time", "hooks"),
+        *("name", "scope", "origin", "constants", "value", "grad", "sent", "__weakref__"),
+    )
 
     def __init__(
         self,
@@ -76,6 +72,7 @@ class Node:
         saved: Any,
         out: Array,
         variable: Callable[[], Variable | None],
+        constants: dict[int, Constant | float] | None = None,
     ) -> None:
         self.op = op
         self.parents = parents  # each with its position among the op's arguments
@@ -83,9 +80,17 @@ class Node:
         self.variable = variable
         self.shape = out.shape
         self.dtype = out.dtype
-        self.value = out if out.size <= TINY else None
-        self.scope = state.scope
         self.time = next(_clock)
+        self.hooks: dict[object, Callable[[Value], Value]] | None = None
+
+        # The rest is for drawings.
+        self.name: str | None = None
+        self.scope = state.scope
+        self.origin: str | None = None  # the line of the program that ran the op
+        self.constants = constants  # the arguments that are not parents, by position
+        self.value = out if out.size <= TINY else None
+        self.grad: Array | None = None  # the gradient that last arrived
+        self.sent: Sequence[Array | None] = ()  # and what was then sent to each parent
 
 
 def topological_order(roots: Iterable[Node]) -> list[Node]:
@@ -101,5 +106,5 @@ def topological_order(roots: Iterable[Node]) -> list[Node]:
             if parent not in seen:
                 seen.add(parent)
                 nodes.append(parent)
-    nodes.sort(key=attrgetter("time"))
+    nodes.sort(key=_time_of)
     return nodes

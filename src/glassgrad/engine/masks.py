@@ -3,7 +3,7 @@
 In `where(x > 0, sqrt(x), x)` the square root gets gradient 0 at `x = -1`, and its rule
 multiplies that by NaN. The element never reached the result, so the right gradient is 0. A
 gradient that merely happens to be 0 is no such proof, as `sqrt(x) ** 2` at 0 shows, and so the
-dropped elements are traced through the graph. That is done only once a NaN has appeared.
+dropped elements are traced through the graph. That is done only once a gradient is not finite.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,10 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.arrays import Array, all_finite
 from glassgrad.engine.fit import sum_to
 from glassgrad.engine.graph import Node, Value, plain
 from glassgrad.engine.op import Kind
+
+MASKS, SCALES, MIXES = Kind.MASKS, Kind.SCALES, Kind.MIXES
+
+
+def find_masks(roots: Iterable[Node], order: Sequence[Node]) -> "Masks | None":
+    """None if no gradient in this graph can need repair."""
+    for node in order:
+        if node.op and node.op.kind is MASKS:
+            masks = Masks(roots, order)
+            return masks if masks.suspects else None
+    return None
 
 
 class Masks:
@@ -25,33 +36,36 @@ class Masks:
         self.used: dict[Node, Array] = {}
         self.steps: list[tuple[Node, Any]] = []
         self.whole = set(roots)
-        if not any(op and op.kind is Kind.MASKS for op in {node.op for node in order}):
-            return
         for node in reversed(order):
-            kind = node.op.kind if node.op else Kind.MIXES
-            if kind is Kind.MASKS or (kind is not Kind.MIXES and node not in self.whole):
-                self.steps.append((node, None if kind is Kind.SCALES else node.saved))
-                if kind is Kind.SCALES:
-                    self.suspects.add(node)
+            kind = node.op.kind if node.op else MIXES
+            if kind is MIXES or (kind is not MASKS and node in self.whole):
+                for _, parent in node.parents:
+                    self.whole.add(parent)
+            elif kind is SCALES:
+                self.steps.append((node, None))
+                self.suspects.add(node)
             else:
-                self.whole.update([parent for _, parent in node.parents])
-        if not self.suspects:
-            self.steps.clear()
+                self.steps.append((node, node.saved))
 
     def repair(self, node: Node, grad: Value) -> Value:
         """`grad`, which a suspect is about to send, with 0 for the elements that were dropped."""
-        if not np.isnan(np.max(plain(grad), initial=0)):
+        values = plain(grad)
+        if all_finite(values) if values.shape else values == values:
             return grad
         if not self.used:
             self._trace()
-        return np.where(self.used[node] > 0, grad, 0)
+        return grad if node in self.whole else np.where(self.used[node] > 0, grad, 0)
 
     def _trace(self) -> None:
         """Send ones backward, as if they were gradients. Where none arrives, nothing is used."""
         for node, saved in self.steps:
             assert node.op
+            if saved is None and node.op.kind is not SCALES:
+                # Freed by an earlier pass, and so on no path that this one follows.
+                self.whole.update([parent for _, parent in node.parents])
+                continue
             used = np.ones(node.shape) if node in self.whole else np.sign(self.used[node])
-            if node.op.kind is Kind.SCALES:
+            if node.op.kind is SCALES:
                 sent = [used] * len(node.parents)
             else:
                 sent = node.op.pull(used, saved, node.parents)

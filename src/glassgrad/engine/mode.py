@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import wraps
+from inspect import isgeneratorfunction
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
@@ -33,33 +34,59 @@ class State(threading.local):
 state = State()
 
 
-@contextmanager
-def _recording(on: bool) -> Iterator[None]:
-    before, state.recording = state.recording, on
-    try:
-        yield
-    finally:
-        state.recording = before
+class Recording:
+    """Switches recording in this thread, for a `with` block or a decorated function."""
+
+    def __init__(self, on: bool) -> None:
+        self.on = on
+        self.before: list[bool] = []
+
+    def __enter__(self) -> None:
+        self.before.append(state.recording)
+        state.recording = self.on
+
+    def __exit__(self, *error: object) -> None:
+        state.recording = self.before.pop()
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with Recording(self.on):
+                return function(*args, **kwargs)
+
+        # A generator's body runs in pieces, with its caller's code in between.
+        def generate(*args: Any, **kwargs: Any) -> Any:
+            resume, sent = self(function(*args, **kwargs).send), None
+            while True:
+                try:
+                    item = resume(sent)
+                except StopIteration as end:
+                    return end.value
+                sent = yield item
+
+        return wraps(function)(generate if isgeneratorfunction(function) else call)
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """Record no graph in this thread, inside a `with` block or a decorated function."""
-    return _recording(False)(function) if function else _recording(False)
+    return Recording(False)(function) if function else Recording(False)
 
 
 def enable_grad(function: Callable[..., Any] | None = None) -> Any:
     """Record again inside `no_grad`."""
-    return _recording(True)(function) if function else _recording(True)
+    return Recording(True)(function) if function else Recording(True)
 
 
-class set_grad_enabled:
-    """Switch recording on or off: from now on, or for the length of a `with` block."""
+class set_grad_enabled(Recording):
+    """Switch recording on or off: from now on, or for a `with` block or a decorated function."""
 
     def __init__(self, mode: bool) -> None:
-        self.before, state.recording = state.recording, mode
+        super().__init__(mode)
+        super().__enter__()
 
     def __enter__(self) -> None:
-        pass
+        if not self.before:
+            super().__enter__()
 
-    def __exit__(self, *error: object) -> None:
-        state.recording = self.before
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        self.__exit__()
+        return Recording(self.on)(function)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import enum
 import inspect
-import weakref
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
+from weakref import ref
+
+from numpy import ndarray
 
 from glassgrad.engine.graph import TINY, Constant, Node, Value, Variable
 from glassgrad.engine.mode import state
 
 T = TypeVar("T")
 Edges = Sequence[tuple[int, Node]]
+
+_new_tuple = tuple.__new__  # a third of the cost of calling a named tuple's class
 
 
 class Kind(enum.Enum):
@@ -36,6 +40,7 @@ class Rule:
         slots = [*arguments, "out", "shape", "g"]
         self.function = function
         self.reads = [slots.index(name) for name in inspect.signature(function).parameters]
+        self.keeps = [slot for slot in self.reads if slot <= len(arguments)]
         self.pick = itemgetter(*self.reads) if self.reads[1:] else itemgetter(slice(-1, None))
 
 
@@ -65,41 +70,48 @@ class Op:
         self.rules: list[Any] = [rule and Rule(rule, self.arguments) for rule in rules.values()]
         self.constant = {position for position, rule in enumerate(self.rules) if rule is None}
 
-    def __call__(self, first: T, /, *rest: Any) -> T:
-        args = (first, *rest)
-        values: list[Any] = [*args]
+    @overload
+    def __call__(self, first: T, /, *rest: Any) -> T: ...
+
+    @overload
+    def __call__(self) -> Any: ...
+
+    def __call__(self, *args: Any) -> Any:
+        values: list[Any] = []
         parents = []
+        constants: dict[int, Any] = {}
         source = None
-        for position, arg in enumerate(args):
-            if isinstance(arg, Variable):
-                source = arg
-                values[position] = arg._data
-                if arg._node is not None and position not in self.constant:
-                    parents.append((position, arg._node))
+        for arg in args:
+            if type(arg) is float or type(arg) is int:
+                constants[len(values)] = arg
+            elif type(arg) is not ndarray and isinstance(arg, Variable):
+                source, arg = arg, arg._data
+                if source._node is None:
+                    shown = source._name, arg.shape, arg if arg.size <= TINY else None
+                    constants[len(values)] = _new_tuple(Constant, shown)
+                elif len(values) not in self.constant:
+                    parents.append((len(values), source._node))
+            values.append(arg)
 
         out = self.forward(*values)
         if source is None:
-            return out  # type: ignore[no-any-return]
+            return out
 
         result = source._wrap(out)
         node = None
         if parents and state.recording:
             saved = self.save([*values, out], parents)
-            node = result._node = Node(self, parents, saved, out, weakref.ref(result))
-            if len(parents) < len(args):
-                node.constants = _constants(args)
+            node = result._node = Node(self, parents, saved, out, ref(result), constants or None)
         for watcher in state.watchers:
             watcher.forward(self, values, out, node)
-        return result  # type: ignore[no-any-return]
+        return result
 
     def save(self, values: list[Any], parents: Edges) -> Any:
         """Of the arguments and the result, keep only what the parents' rules will read."""
-        count = len(values)
-        saved = [None] * count
+        saved = [None] * len(values)
         for position, _ in parents:
-            for slot in self.rules[position].reads:
-                if slot < count:
-                    saved[slot] = values[slot]
+            for slot in self.rules[position].keeps:
+                saved[slot] = values[slot]
         return saved
 
     def revive(self, node: Node, wrap: Callable[..., Variable]) -> Any:
@@ -137,16 +149,3 @@ class JointOp(Op):
     def pull(self, g: Value, saved: Any, parents: Edges) -> list[Value]:
         grads = self.rule(g, *saved[:-1])
         return [grads[position] for position, _ in parents]
-
-
-def _constants(args: Sequence[Any]) -> dict[int, Constant | float]:
-    constants: dict[int, Constant | float] = {}
-    for position, arg in enumerate(args):
-        if type(arg) is float or type(arg) is int:
-            constants[position] = arg
-        elif isinstance(arg, Variable) and arg._node is None:
-            data = arg._data
-            constants[position] = Constant(
-                arg._name, data.shape, data if data.size <= TINY else None
-            )
-    return constants

@@ -53,17 +53,18 @@ def tuned(kernel: str, work: Callable[..., int] | None = None) -> Callable[[F], 
     return decorate
 
 
-def pointwise(formula: Callable[..., Any]) -> Callable[..., Any]:
+def pointwise(formula: Callable[..., Any], spent: int | None = None) -> Callable[..., Any]:
     """Compute a formula of each element in one pass, with no arrays in between, if they are large.
 
-    It may use operators, `np.where` and the NumPy functions in `lanes.UFUNCS`.
+    It may use operators, `np.where` and the NumPy functions in `lanes.UFUNCS`. If it gives
+    several results, those after the first may overwrite the arguments from position `spent` on.
     """
 
     @functools.wraps(formula)
     def run(*args: Any) -> Any:
         for arg in args:
             if type(arg) is ndarray and arg.size >= threshold:
-                result = _load("elementwise.evaluate")(formula, args)
+                result = _load("elementwise.evaluate")(formula, args, spent)
                 return formula(*args) if result is None else result
         return formula(*args)
 

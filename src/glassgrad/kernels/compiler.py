@@ -41,7 +41,7 @@ class FixedType(types.Type):  # type: ignore[misc]
     """Stands for an entry of `_fixed`. At run time it is an unused word."""
 
 
-@register_model(FixedType)  # type: ignore[untyped-decorator]
+@register_model(FixedType)
 class _FixedModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: FixedType) -> None:
         super().__init__(manager, kind, lanes.I64)
@@ -100,7 +100,7 @@ def compile_cached(compiler: Any, function: Any, signature: Any, **options: Any)
         return compiler(signature, **options)(copy)
 
 
-_alive = []
+_alive: list[Any] = []  # the machine code lasts as long as its object
 
 
 def address_of(body: Any, arguments: Any) -> int:

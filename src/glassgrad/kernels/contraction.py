@@ -7,6 +7,7 @@ tile of `out` stays in vector registers while k runs. In a depthwise product, `a
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -183,13 +184,13 @@ def cuts(size: int, pieces: int, unit: int = 1) -> list[tuple[int, int]]:
     units = -(-size // unit)
     pieces = max(1, min(pieces, units))
     ends = [min(size, units * piece // pieces * unit) for piece in range(pieces + 1)]
-    return [(start, end - start) for start, end in zip(ends, ends[1:], strict=False)]
+    return [(start, end - start) for start, end in pairwise(ends)]
 
 
 def divide(
     job: Job, copies: int, threads: int, dtype: np.dtype[Any], b_column: int = 1, a_column: int = 0
 ) -> Iterator[Job]:
-    """Cut a job so that `copies` like it keep every thread busy, and its rows of `a` stay cached."""
+    """Cut a job so that `copies` like it keep every thread busy, and `a` stays in the cache."""
     strip = WIDEST * lanes_in(dtype)
     bands = -(-job.m // 384)
     wanted = 1 if threads == 1 else 4 * threads

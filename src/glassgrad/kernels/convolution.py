@@ -120,8 +120,8 @@ def _plan_to_input(dtype: np.dtype[Any], threads: int, *geometry: Any) -> tuple[
         for outputs, source, target in c.blocks()
     ]
     # Down the columns, so that one row of a tile does not wait for the store of the one before.
-    order = np.arange(len(c.corners)).reshape(c.block, c.window_rows[0], -1)
-    order = (order.transpose(0, 2, 1) if run > 1 else order).ravel()
+    grid = np.arange(len(c.corners)).reshape(c.block, c.window_rows[0], -1)
+    order = (grid.transpose(0, 2, 1) if run > 1 else grid).ravel()
     plan = make_plan(order * c.filters, offsets((k, 1)), c.corners[order], tasks, b_row)
     return plan, c.depthwise
 
@@ -147,7 +147,7 @@ def to_input(y: Array, weight: Array, windows: Windows, groups: int, to: Shape) 
     mirrored = _mirrored(windows, to[2:])
     wide = groups == 1 and (channels >= 16 or windows.size == (1, 1))
     # The mirror image multiplies weights by padding, which would spread a NaN among them.
-    if mirrored and (depthwise or wide) and sums.all_finite(weight):
+    if mirrored and (depthwise or wide) and (sums.all_finite(weight) or np.isfinite(weight).all()):
         flipped = weight[:, :, ::-1, ::-1]
         return forward(y, flipped if depthwise else flipped.swapaxes(0, 1), None, mirrored, groups)
 

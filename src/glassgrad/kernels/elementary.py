@@ -45,7 +45,7 @@ def _within(x: Lanes, limit: float) -> Any:
 def exp(x: Lanes) -> Any:
     n, rest = _reduced(_within(x, float(np.finfo(x.dtype).maxexp)))
     # In two factors, since 2ⁿ itself may be out of range where the result is not.
-    half = n >> 1
+    half = n.signed_shift(1)
     return (1 + rest) * _two_to(half, x) * _two_to(n - half, x)
 
 
@@ -69,7 +69,7 @@ def log(x: Lanes) -> Any:
     subnormal = x < float(info.tiny)
     bits = select(subnormal, x * 2.0**64, x).bits()
     # x = 2ⁿ m, with m between √½ and √2. Then log m = 2 atanh(s), and s is small.
-    n = (bits - x.like(math.sqrt(0.5)).bits()) >> info.nmant
+    n = (bits - x.like(math.sqrt(0.5)).bits()).signed_shift(info.nmant)
     m = x.from_bits(bits - (n << info.nmant))
     s = (m - 1) / (m + 1)
     terms = 5 if x.dtype == np.float32 else 11

@@ -100,8 +100,14 @@ class Int(Traced):
     __sub__, __rsub__ = _arithmetic("sub")
     __mul__, __rmul__ = _arithmetic("mul")
     __lshift__, _ = _arithmetic("shl")
-    __rshift__, _ = _arithmetic("ashr")
+    __rshift__, _ = _arithmetic("lshr")
+    __or__, _ = _arithmetic("or_")
+    __xor__, _ = _arithmetic("xor")
+    signed_shift, _ = _arithmetic("ashr")
     __lt__, __le__, __gt__, __ge__ = _comparisons("icmp_signed", "<", "<=", ">", ">=")
+
+    def splat(self, lanes: int) -> Int:
+        return Int(_splat(self.value, lanes))
 
 
 class Mask(Traced):
@@ -331,7 +337,7 @@ def either(condition: Mask) -> Iterator[bool]:
 def vectors(start: Any, stop: Int, lanes: int) -> Iterator[tuple[Any, Int | None]]:
     """The whole vectors of a range and then the rest: each one's position and `count`."""
     shift = lanes.bit_length() - 1
-    rest = start + (((stop - start) >> shift) << shift)
+    rest = start + ((stop - start).signed_shift(shift) << shift)
     for at in span(start, rest, lanes):
         yield at, None
     with when(rest < stop):

@@ -49,6 +49,13 @@ def memory_order(strides: Shape) -> list[int]:
     return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
 
 
+@functools.lru_cache(PLANS)
+def is_dense(shape: Shape, strides: Shape, itemsize: int) -> bool:
+    """Whether the elements fill one run of memory that starts with the first."""
+    sides = merged([(shape[axis], strides[axis]) for axis in memory_order(strides)])
+    return [stride for _, stride in sides] in ([], [itemsize])
+
+
 def merged(dimensions: Sequence[Shape]) -> list[Shape]:
     """Join neighbours among (size, *strides) that every array steps through as if they were one."""
     joined: list[Shape] = []

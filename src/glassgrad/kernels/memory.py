@@ -4,8 +4,9 @@ A fresh large array costs a page fault for every 4 kB, which is more than most k
 it. A buffer is handed out again only when its reference count shows that no array is left on it.
 """
 
+import functools
 import math
-import sys
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,13 @@ import numpy as np
 Buffer = np.ndarray[Any, Any]
 
 ALIGNMENT = 64
-MOST_BYTES = 2**31
 MOST_OF_A_SIZE = 64
-# The pool may hold this much, or else half as much again as was ever in use at once.
-FREE_ALLOWANCE = 2**25
+# The pool may hold three times what was ever in use at once, within these bounds.
+LEAST_ALLOWANCE, MOST_ALLOWANCE = 2**26, 2**31
 
-# For each size its buffers, each with the offset that aligns it, most recently used first.
-_buffers: dict[int, list[tuple[Buffer, int]]] = {}
+# For each size its buffers, each with the offset that aligns it. The first idle one is taken,
+# so that a step keeps to few buffers and finds them in the cache.
+_shelves: dict[int, list[tuple[Buffer, int]]] = {}
 _most_in_use = 0
 
 
@@ -34,47 +35,47 @@ def aligned(size: int) -> Buffer:
     return raw[offset : offset + size]
 
 
-def _holders(entry: tuple[Buffer, int]) -> int:
-    return sys.getrefcount(entry[0])
+def _references_when_idle() -> int:
+    for raw, _ in [_new(0)]:
+        count = getrefcount(raw)
+    return count
 
 
-_IDLE = _holders(_new(0))
+# The loop variable counts too, so two threads that look at one buffer do not both find it idle.
+_IDLE = _references_when_idle()
 
 
-def _make_room(size: int) -> None:
+def _grow(shelf: list[tuple[Buffer, int]], size: int) -> tuple[Buffer, int]:
+    """Add a buffer. Forgetting one that is in use only means that it is freed as any array is."""
     global _most_in_use
-    entries = [(each, entry) for each in list(_buffers.values()) for entry in list(each)]
-    idle = [(each, entry) for each, entry in entries if _holders(entry) == _IDLE]
-    held = size + sum(entry[0].size for _, entry in entries)
-    _most_in_use = max(_most_in_use, held - sum(entry[0].size for _, entry in idle))
-    allowed = min(MOST_BYTES, max(FREE_ALLOWANCE, _most_in_use * 3 // 2))
-    # Forgetting a buffer that is in use only means that it will be freed in the ordinary way.
-    for each, entry in idle if held - sum(e[0].size for _, e in idle) <= allowed else entries:
-        if held <= allowed:
-            break
-        each[:] = [other for other in each if other is not entry]
-        held -= entry[0].size
+    entry = _new(size)
+    shelf[:] = [*shelf[1 - MOST_OF_A_SIZE :], entry]
+    held = in_use = 0
+    for each in list(_shelves.values()):
+        for raw, _ in each:
+            held += raw.size
+            in_use += raw.size * (getrefcount(raw) > _IDLE)
+    _most_in_use = max(_most_in_use, in_use + size)
+    if held > min(MOST_ALLOWANCE, max(LEAST_ALLOWANCE, 3 * _most_in_use)):
+        for each in list(_shelves.values()):
+            each.clear()
+    return entry
+
+
+@functools.lru_cache(4096)
+def _shelf(shape: tuple[int, ...], itemsize: int) -> tuple[list[tuple[Buffer, int]], int]:
+    needed = math.prod(shape) * itemsize
+    # Two sizes to an octave, so that changing batch sizes share buffers.
+    step = 1 << max(needed.bit_length() - 2, 12)
+    size = -(-needed // step) * step
+    return _shelves.setdefault(size, []), size
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any], strides: Any = None) -> Buffer:
     """An array to be written in full. `strides`, in bytes, must leave no gaps."""
-    needed = math.prod(shape) * dtype.itemsize
-    # Four sizes to an octave, so that changing batch sizes share buffers.
-    step = 1 << max(needed.bit_length() - 3, 10)
-    size = -(-needed // step) * step
-    # Taken out of the pool for the search, so that two threads cannot pick the same buffer.
-    candidates = _buffers.pop(size, [])
-    for position, entry in enumerate(candidates):
-        if sys.getrefcount(entry[0]) == _IDLE:
-            del candidates[position]
-            break
-    else:
-        del candidates[MOST_OF_A_SIZE:]
-        _buffers[size] = candidates
-        _make_room(size)
-        candidates, entry = _buffers.pop(size, []), _new(size)
-    array: Buffer = np.ndarray(shape, dtype, *entry, strides)
-    if size <= MOST_BYTES:
-        candidates.insert(0, entry)
-    _buffers[size] = candidates
-    return array
+    shelf, size = _shelf(shape, dtype.itemsize)
+    for raw, offset in shelf:
+        if getrefcount(raw) == _IDLE:
+            return np.ndarray(shape, dtype, raw, offset, strides)
+    raw, offset = _grow(shelf, size)
+    return np.ndarray(shape, dtype, raw, offset, strides)

@@ -40,7 +40,8 @@ class Pooling(NamedTuple):
     kind: Fixed  # "max" or "mean", and whether to go backward
 
 
-def _taps(p: Any, top: Any, bottom: Any, left: Any, right: Any, square: bool) -> Iterator[Any]:
+def _taps(p: Any, ends: list[Any], square: bool) -> Iterator[Any]:
+    top, bottom, left, right = ends
     if square:
         yield from (top + left + y * p.row_gap + x * p.column_gap for y in (0, 1) for x in (0, 1))
         return
@@ -97,10 +98,10 @@ def _pool_band(p: Any, image: Any, first: Any, last: Any) -> None:
                     at = (image * p.height * p.width + window) * p.channels + channel
                     args = p, start + channel, at, p.channels - channel, p.extra + window
                     if not backward:
-                        _pool(*args, _taps(p, *ends, square))
+                        _pool(*args, _taps(p, ends, square))
                         continue
                     for adding in [False] if square else either(p.overlapping > 0):
-                        _unpool(*args, _taps(p, *ends, square), adding)
+                        _unpool(*args, _taps(p, ends, square), adding)
 
 
 @kernel(Pooling)

@@ -1,49 +1,117 @@
-"""Sums and maxima along axes."""
+"""Sums and maxima along axes. Each task reduces a piece, and NumPy combines the few results."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from glassgrad.kernels import elementwise
-from glassgrad.kernels.elementwise import Formula, Reducer
-from glassgrad.kernels.layout import Array, Shape
+from glassgrad.kernels import lanes, layout, memory, walks
+from glassgrad.kernels.compiler import Floats, Table, kernel, traced
+from glassgrad.kernels.formulas import Formula, Program, Reducer, compile_program
+from glassgrad.kernels.layout import PLANS, TASK_SIZE, Array, Shape
+from glassgrad.kernels.threads import launch
+from glassgrad.kernels.walks import Description, Walk, describe
 
-SUM, LARGEST, SMALLEST = (
-    Reducer(np.add, 0),
-    Reducer(np.maximum, -np.inf),
-    Reducer(np.minimum, np.inf),
-)
+SUM = Reducer(np.add, 0)
+LARGEST = Reducer(np.maximum, -np.inf)
+LONGEST_RUN = 256  # terms added one after another, which bounds the rounding error
+
+
+@functools.lru_cache(4 * PLANS)
+def _prepare(
+    reducer: Reducer, formula: Formula, axes: Shape, described: tuple[Description, ...]
+) -> Callable[[Sequence[Any]], Any]:
+    dtype = walks.common_dtype(described)
+    if dtype is None or (walk := Walk(described, axes)).sides is None:
+        return lambda _: None
+    blocks, rows, columns = walk.sides
+    if rows.out and columns.out:
+        blocks, rows = rows, blocks
+        if rows.out:
+            return lambda _: None
+    along_columns, results_a_row = not columns.out, columns.size
+    if not along_columns and columns.size < walks.SHORT_ROW:
+        rows, columns = walk.lengthen_rows(rows, columns)
+    if along_columns:
+        width = min(columns.size, LONGEST_RUN * lanes.lanes_in(dtype))
+        height = min(rows.size, TASK_SIZE // width)
+    else:
+        height = min(rows.size, LONGEST_RUN)
+        width = min(columns.size, max(256, TASK_SIZE // height))
+    grid = blocks.size, -(-rows.size // height), -(-columns.size // width)
+    piece = height if along_columns else width
+
+    program = Program(formula, dtype, walks.operand_dtypes(described), reducer, along_columns)
+    address, _ = compile_program(program)
+    table = walks.table([blocks, rows, columns], (height, width), (piece, 0, 0), 1)
+    conversions = list(walk.conversions.items())
+    tasks, kept, strides = math.prod(grid), walk.kept, walk.strides(dtype.itemsize)
+    reduced = tuple(axis for axis, side in enumerate((blocks, rows, columns)) if not side.out)
+    combine = np.errstate(all="ignore")(reducer.combine.reduce)
+    count = math.prod(kept)
+
+    def run(args: Sequence[Any]) -> Array:
+        partial = memory.empty((*grid, piece), dtype)
+        launch(address, tasks, 0, table, *walks.converted(args, conversions), partial)
+        if partial.size > count:
+            if along_columns:
+                partial = partial.swapaxes(2, 3).reshape(grid[0], -1, grid[2])[:, : rows.size]
+            else:
+                partial = partial.reshape(*grid[:2], -1)[..., : columns.size]
+                partial = partial.reshape(grid[0], -1, results_a_row)
+            if partial.size > count:
+                partial = combine(partial, reduced, np.float64)
+            partial = np.ascontiguousarray(partial, dtype)
+        return np.ndarray(kept, dtype, partial, 0, strides)
+
+    return run
 
 
 def _same(x: Any) -> Any:
     return x
 
 
-def _reduce(reducer: Reducer, formula: Formula, axes: Shape, args: Sequence[Any]) -> Array | None:
-    plan = elementwise.plan(formula, elementwise.describe(args), reducer, axes)
-    return plan.finish(*elementwise.run(plan, args)) if plan and plan.finish else None
+def sum_of(formula: Formula, axes: Shape, *operands: Any) -> Any:
+    return _prepare(SUM, formula, axes, describe(operands))(operands)
 
 
-def sum_of(formula: Formula, axes: Shape, *operands: Any) -> Array | None:
-    return _reduce(SUM, formula, axes, operands)
-
-
-def total(x: Array, axes: Shape) -> Any:
-    return _reduce(SUM, _same, axes, [x])
-
-
-def largest(x: Array, axes: Shape) -> Array | None:
-    return _reduce(LARGEST, _same, axes, [x])
-
-
-def all_finite(x: Array) -> bool | None:
-    """A sum is finite only if every term is. One that is not may just have overflowed."""
-    summed = total(x, tuple(range(x.ndim)))
-    return True if summed is not None and abs(summed.item()) < np.inf else None
+def largest(x: Array, axes: Shape) -> Any:
+    return _prepare(LARGEST, _same, axes, describe([x]))([x])
 
 
 def of_parts(parts: Array) -> Array:
     """The sum along the first axis."""
-    summed: Array = parts if len(parts) == 1 else total(parts, (0,))
+    summed: Array = parts if len(parts) == 1 else sum_of(_same, (0,), parts)
     return summed.reshape(parts.shape[1:])
+
+
+class Probe(NamedTuple):
+    values: Floats
+    size: int
+    spoiled: Table
+
+
+@traced
+def _probe_piece(p: Probe, start: Any, stop: Any) -> None:
+    zero = lanes.Cell(lanes.Lanes.full(0, p.values.dtype))
+    for at, count in lanes.vectors(start, stop, p.values.lanes):
+        values = (p.values + at).load(count)
+        zero.now = values.from_bits(zero.now.bits() | (values - values).bits())
+    with lanes.when((zero.now != 0).any()):
+        p.spoiled[0] = 1
+
+
+@kernel(Probe)
+def _probe(task: int, thread: int, args: Any) -> None:
+    p = args[0]
+    _probe_piece(p, task * 2 * TASK_SIZE, min((task + 1) * 2 * TASK_SIZE, p.size))
+
+
+def all_finite(x: Array) -> bool | None:
+    if not layout.usable(x) or not layout.is_dense(x.shape, x.strides, x.itemsize):
+        return None
+    spoiled = np.zeros(1, np.int64)
+    launch(_probe(x.dtype), -(-x.size // (2 * TASK_SIZE)), x, x.size, spoiled)
+    return not spoiled[0]

@@ -182,7 +182,8 @@ class Workers:
         else:
             give_way = ctypes.CDLL(None).sched_yield
         self.board[:] = 0
-        self.board[[ASLEEP, YIELD]] = 1, ctypes.cast(give_way, ctypes.c_void_p).value
+        self.board[ASLEEP] = 1
+        self.board[YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
         self.threads: list[threading.Thread] = []
         self.alarm = threading.Condition()
         self.hiring = threading.Lock()

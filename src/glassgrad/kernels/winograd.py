@@ -19,8 +19,8 @@ from numba import types
 from numpy.polynomial.polynomial import polyfromroots
 
 from glassgrad.kernels import contraction, get_num_threads, layout, memory, sums
-from glassgrad.kernels.compiler import Fixed, Floats, Table, inlined, kernel, run_task, traced
-from glassgrad.kernels.contraction import Job, Product, cuts
+from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, run_task, traced
+from glassgrad.kernels.contraction import Job, cuts
 from glassgrad.kernels.lanes import Cell, Lanes, select, span, when
 from glassgrad.kernels.layout import PLANS, Array, Shape, offsets
 from glassgrad.kernels.threads import launch
@@ -56,7 +56,7 @@ MATRICES = _matrices()
 
 
 class Transform(NamedTuple):
-    """Between patches and planes, for `count` patches a task from patch `first` on."""
+    """Between patches and planes, for `per_task` patches a task from patch `first` on."""
 
     patches: Floats
     table: Table  # for each patch of an image, its pixels' offsets; -1 outside the image
@@ -67,7 +67,7 @@ class Transform(NamedTuple):
     outside: Floats  # zeros to read, or room to write, in place of pixels outside the image
     per_image: int
     first: int
-    count: int
+    per_task: int
     bias: Floats
     spoiled: Table
     kind: Fixed  # the matrix's name, and whether to go back from the planes by its transpose
@@ -149,13 +149,13 @@ def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
 @kernel(Transform)
 def _transform(task: int, thread: int, args: Any) -> None:
     p = args[0]
-    for row in range(task * p.count, (task + 1) * p.count):
+    for row in range(task * p.per_task, (task + 1) * p.per_task):
         patch = p.first + row
         _transform_patch(p, patch // p.per_image, patch % p.per_image, row)
 
 
 class Blocks(NamedTuple):
-    """Takes patches through transforms and products, a block at a time, in each thread's scratch."""
+    """Takes blocks of patches through transforms and products, in each thread's scratch."""
 
     x: Floats
     y: Floats

@@ -1,0 +1,152 @@
+"""Compiling a formula into a loop over blocks of rows of columns.
+
+The kernel's arguments are a table, the operands, and the arrays for the results. The table holds
+the rows and columns of a block, then the rows and columns of a task, and then for each argument
+its strides between blocks, rows and columns. The last of those is 0 or 1.
+"""
+
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from glassgrad.kernels import elementary, lanes
+from glassgrad.kernels.compiler import address_of, fixed_type, traced
+from glassgrad.kernels.lanes import Cell, Lanes, Pointer, select, span, vectors
+
+elementary.teach_numpy_functions()
+
+Formula = Callable[..., Any]
+
+
+class Reducer(NamedTuple):
+    combine: Any
+    neutral: float
+
+
+class Program(NamedTuple):
+    """What a kernel is compiled for. With a reducer, each task leaves its own partial results."""
+
+    formula: Formula
+    dtype: np.dtype[Any]
+    operands: tuple[np.dtype[Any] | None, ...]  # None for a number
+    reducer: Reducer | None
+    along_columns: bool  # whether a row is reduced to a number, or the rows to one row
+
+    def apply(self, operands: Sequence[Any], count: Any) -> Any:
+        return self.formula(*[self._read(operand, count) for operand in operands])
+
+    def _read(self, operand: Any, count: Any) -> Any:
+        if not isinstance(operand, Pointer):
+            return Lanes.full(operand, self.dtype)
+        values = operand.load(count, lanes.lanes_in(self.dtype))
+        if isinstance(values, Lanes):
+            return values
+        return values > 0 if operand.element.width == 8 else lanes.as_lanes(values, self.dtype)
+
+
+def _listed(results: Any) -> tuple[Lanes, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _along_row(operand: Any, strides: Any, block: Any, row: Any, width: int) -> Any:
+    """A function from a column to where the operand's values for it are."""
+    if not isinstance(operand, Pointer):
+        return lambda _: operand
+    to_block, to_row, to_column = strides
+    start = operand + (block * to_block + row * to_row)
+    # An operand that is flat along the row is read from a vector of copies.
+    copies = operand.scratch(width)
+    with lanes.when(to_column < 1):
+        copies.store(start.splat(width))
+    start = select(to_column < 1, copies, start)
+    return lambda column: start + column * to_column
+
+
+def _across_lanes(combine: Any, value: Lanes, width: int) -> Any:
+    for bit in range(width.bit_length() - 1):
+        value = combine(value, value.shuffle(value, [lane ^ 1 << bit for lane in range(width)]))
+    return value
+
+
+@traced
+def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, right: Any) -> None:
+    program, table, *arrays = args
+    width, inputs = lanes.lanes_in(program.dtype), len(program.operands)
+    strides = [[table[4 + 3 * at + side] for side in range(3)] for at in range(len(arrays))]
+    to_block, to_row, _ = strides[-1]
+
+    def results_of(row: Any) -> Any:
+        places = [_along_row(arrays[at], strides[at], block, row, width) for at in range(inputs)]
+        for at, count in vectors(left, right, width):
+            yield at, count, _listed(program.apply([place(at) for place in places], count))
+
+    if program.reducer is None:
+        for row in span(top, bottom):
+            for at, count, results in results_of(row):
+                for out, result in zip(arrays[inputs:], results, strict=True):
+                    (out + (block * to_block + row * to_row) + at).store(result, count)
+        return
+
+    combine, partial = program.reducer.combine, arrays[-1] + task * to_block
+    neutral = Lanes.full(program.reducer.neutral, program.dtype)
+    if program.along_columns:
+        for row in span(top, bottom):
+            total = Cell(neutral)
+            for _, count, (term,) in results_of(row):
+                if count is not None:
+                    term = select(lanes.first_lanes(count, width), term, neutral)
+                total.now = combine(total.now, term)
+            partial[row - top] = _across_lanes(combine, total.now, width)
+    else:
+        for at, count in vectors(left, right, width):
+            (partial + (at - left)).store(neutral, count)
+        for row in span(top, bottom):
+            for at, count, (term,) in results_of(row):
+                place = partial + (at - left)
+                place.store(combine(place.load(count), term), count)
+
+
+def _formula(task: int, thread: int, args: Any) -> None:
+    table = args[0][1]
+    rows, columns, height, width = table[0], table[1], table[2], table[3]
+    down, along = (rows + height - 1) // height, (columns + width - 1) // width
+    top, left = task // along % down * height, task % along * width
+    bottom, right = min(top + height, rows), min(left + width, columns)
+    _walk(args[0], task, task // along // down, top, bottom, left, right)
+
+
+_address_of = functools.cache(address_of)
+
+
+def _kind(dtype: np.dtype[Any] | None) -> Any:
+    if dtype is None:
+        return types.float64
+    return types.CPointer(types.int8 if dtype.kind == "b" else numba.from_dtype(dtype))
+
+
+@functools.cache
+def compile_program(program: Program) -> tuple[int, int]:
+    """The kernel's address, and the length of the formula's tuple: 0 if it gives one array."""
+    kinds = [_kind(dtype) for dtype in program.operands]
+    # The formula's instructions are its name in the cache. So equal formulas share a kernel, and
+    # an edit to anything that a formula calls makes a new one.
+    context = cpu_target.target_context
+    signature = ir.FunctionType(ir.VoidType(), [context.get_value_type(kind) for kind in kinds])
+    function = ir.Function(ir.Module(), signature, "formula")
+    with global_compiler_lock, lanes.writing(ir.IRBuilder(function.append_basic_block())):
+        given = program.apply([lanes.traced_value(arg) for arg in function.args], None)
+    results = [result.value.get_reference() for result in _listed(given)]
+    fixed = fixed_type(
+        hashlib.sha256(f"{function}{results}{program[1:]}".encode()).hexdigest(), program
+    )
+    outs = [_kind(program.dtype)] * len(results)
+    arguments = types.Tuple([fixed, types.CPointer(types.int64), *kinds, *outs])
+    return _address_of(_formula, arguments), len(results) if isinstance(given, tuple) else 0

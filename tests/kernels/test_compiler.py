@@ -1,0 +1,92 @@
+"""What only a new process shows: compiling, the cache, other CPUs, and what gets imported."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import glassgrad
+from glassgrad.kernels.lanes import TARGET
+
+ROOT = Path(__file__).parents[2]
+RELU = "import glassgrad as gg; print(gg.full((100_000,), -2.0).relu().sum().item())"
+
+
+def start(*arguments, **settings):
+    return subprocess.Popen(
+        [sys.executable, *arguments],
+        env=os.environ | {key: str(value) for key, value in settings.items()},
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    out, errors = process.communicate()
+    assert process.returncode == 0, out + errors
+    return out.strip(), errors.splitlines()
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """A copy of the package with nothing cached."""
+    skip = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(glassgrad.__file__).parent, tmp_path / "glassgrad", ignore=skip)
+
+
+def test_compiling_is_announced_once_cached_and_redone_after_an_edit_elsewhere(installed):
+    def run():
+        return start("-c", RELU, PYTHONPATH=installed.parent, NUMBA_CACHE_DIR=installed.parent)
+
+    together = [finish(process) for process in [run(), run()]]
+    assert [out for out, _ in together] == ["0.0", "0.0"]
+    assert max(len(errors) for _, errors in together) == 1
+    assert finish(run()) == ("0.0", [])
+
+    formula = installed / "ops" / "activations.py"
+    formula.write_text(
+        formula.read_text("utf-8").replace("maximum(x, 0)", "maximum(x, -1.0)"), "utf-8"
+    )
+    assert finish(run())[0] == "-100000.0"
+
+
+def test_kernels_run_where_no_folder_is_writable(installed, tmp_path):
+    # Files stand where the folders would be made, which stops root as well.
+    blocked = installed / "kernels" / "__pycache__"
+    blocked.touch()
+    settings = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
+    out, errors = finish(start("-c", RELU, PYTHONPATH=tmp_path, **settings))
+    assert (out, len(errors)) == ("0.0", 1)
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_a_tiny_graph_loads_nothing_heavy():
+    program = """
+import sys
+import glassgrad as gg
+from benchmarks.cases import step
+step("glassgrad", "xor")[0]()
+print(*{"numba", "graphviz", "hypothesis", "safetensors", "tqdm", "matplotlib"} & set(sys.modules))
+"""
+    assert finish(start("-c", program))[0] == ""
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_no_more_threads_start_than_there_are_permitted_cores():
+    pin = "import os, threading; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    out, _ = finish(start("-c", f"{pin}; {RELU}; print(threading.active_count())"))
+    assert out.split() == ["0.0", "1"]
+
+
+@pytest.mark.skipif("+avx2" not in TARGET[2], reason="needs an x86 CPU with AVX2")
+@pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
+def test_the_kernels_are_right_on_narrower_cpus(cpu, features):
+    files = [f"tests/kernels/test_{name}.py" for name in ("elementwise", "matmul", "windows")]
+    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", *files
+    out, _ = finish(start(*arguments, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features))
+    assert " passed" in out

@@ -1,0 +1,57 @@
+import numpy as np
+
+import glassgrad as gg
+from benchmarks.cases import batch
+from benchmarks.workloads import lenet
+from glassgrad import nn
+from glassgrad.kernels import memory
+
+FLOAT32 = np.dtype(np.float32)
+
+
+def held():
+    return sum(raw.size for shelf in memory._shelves.values() for raw, _ in shelf)
+
+
+def test_a_buffer_is_reused_only_once_no_view_of_it_is_left():
+    first = memory.empty((123, 457), FLOAT32)
+    address, view = first.ctypes.data, first.T[5:][::2]
+    assert address % 64 == 0
+    del first
+    others = [memory.empty((123, 457), FLOAT32) for _ in range(5)]
+    assert not any(np.shares_memory(view, other) for other in others)
+    del view
+    assert memory.empty((123, 457), FLOAT32).ctypes.data == address
+
+
+def test_results_that_are_kept_survive_later_work():
+    x = gg.randn(200, 200)
+    kept = [(x + step).numpy() for step in range(3 * memory.MOST_OF_A_SIZE)]
+    for step, result in enumerate(kept):
+        np.testing.assert_array_equal(result, x.numpy() + step)
+
+
+def test_the_pool_stops_growing_while_batch_sizes_change():
+    model = lenet(nn)
+
+    def after_every_size():
+        for size in range(1, 40):
+            x, labels = batch((size, 1, 28, 28), 10)
+            model.zero_grad()
+            nn.functional.cross_entropy(model(x), labels).backward()
+        return held()
+
+    after_every_size()
+    assert after_every_size() >= after_every_size()
+
+
+def test_the_pool_keeps_within_its_allowance(monkeypatch):
+    monkeypatch.setattr(memory, "MOST_ALLOWANCE", 2**24)
+    monkeypatch.setattr(memory, "_shelves", {})
+    memory._shelf.cache_clear()
+    try:
+        for megabytes in range(1, 40):
+            memory.empty((megabytes, 2**18), FLOAT32)
+            assert held() <= 2**24
+    finally:
+        memory._shelf.cache_clear()
