@@ -195,6 +195,8 @@ def test_other_readers_find_each_tensor_under_its_dotted_path(path):
     [
         ({"model": nn.ReLU()}, r"model, a ReLU\. Save its state_dict"),
         ({"a": [{1, 2}]}, r"a\.0, a set"),
+        ({"a": np.ma.array([1], mask=[True])}, "a, a MaskedArray"),
+        ({"a": np.datetime64(5, "ns")}, "a, a datetime64"),
         ({"a": np.array(["x"])}, "a, whose dtype"),
     ],
 )
@@ -203,6 +205,12 @@ def test_what_cannot_be_saved_is_named_and_the_earlier_file_stays(path, state, m
     with pytest.raises(TypeError, match=message):
         gg.save(state, path)
     assert gg.load(path) == 1
+
+
+def test_more_text_than_a_header_can_hold_is_refused(path):
+    with pytest.raises(ValueError, match="100 MB"):
+        gg.save("x" * 10**8, path)
+    assert not path.exists()
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_no_other(path, monkeypatch):

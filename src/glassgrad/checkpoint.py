@@ -39,10 +39,18 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
 
     An earlier file at `path` stays as it is until the new one is complete and on the disk.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"Call save(state, path) with a file's path, not a {type(path).__name__}.")
     arrays: dict[str, Array] = {}
     structure = json.dumps(_encode(state, "", arrays), separators=(",", ":"))
     metadata = {_VERSION: str(VERSION), _STRUCTURE: structure, _CHECKSUM: _BLANK}
-    before, after = _around_checksum(safetensors.numpy.save(arrays, metadata), _BLANK)
+    try:
+        before, after = _around_checksum(safetensors.numpy.save(arrays, metadata), _BLANK)
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"Cannot save {path} ({error}). All that is not a tensor or an array must fit in "
+            "100 MB of JSON: make arrays of long lists."
+        ) from None
     _replace(Path(path), [before, _checksum(before, after).encode(), after])
 
 
@@ -72,7 +80,7 @@ def load(
 
 def _encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:
     """`value` as JSON can hold it. Its tensors and arrays go into `arrays`."""
-    if isinstance(value, Tensor | np.ndarray):
+    if isinstance(value, Tensor | np.ndarray) and not hasattr(value, "mask"):
         array = np.asarray(value._data if isinstance(value, Tensor) else value, order="C")
         if array.dtype.newbyteorder("<") not in _DTYPES.values():
             raise TypeError(f"Cannot save {path or 'an array'}, whose dtype is {array.dtype}.")
@@ -81,7 +89,7 @@ def _encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:
             name += "'"
         arrays[name] = array
         return {"tensor" if isinstance(value, Tensor) else "array": name}
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}

@@ -169,6 +169,7 @@ def test_one_class_is_refused(loss, target):
         (lambda: F.cross_entropy(gg.zeros(1, 2), [[-1.0, 2.0]]), "probabilities"),
         (lambda: F.cross_entropy(gg.zeros(1, 2), [[0.5, 0.5]], ignore_index=0), "needs labels"),
         (lambda: F.cross_entropy(gg.zeros(1, 2), [0], label_smoothing=2), "label_smoothing"),
+        (lambda: F.cross_entropy(gg.zeros(3), [0.0, 1, 1]), "batch of single outputs"),
         (lambda: F.nll_loss(gg.zeros(1, 2), [0], [1.0, 2, 3]), "each of 2 classes"),
         (lambda: F.binary_cross_entropy([-2.0], [1]), "_with_logits"),
         (lambda: F.binary_cross_entropy([0.5], [2]), "targets from 0 to 1"),
@@ -186,6 +187,10 @@ def test_one_class_is_refused(loss, target):
 def test_a_mistake_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_one_sample_needs_no_batch_dimension():
+    assert F.cross_entropy([0.0, 200], [0.25, 0.75]).item() == 50
 
 
 def test_a_batch_that_is_all_ignored_has_no_mean_and_no_gradient():

@@ -110,6 +110,14 @@ def test_a_failed_load_lists_every_fault_and_changes_nothing():
     assert values(model) == before
 
 
+def test_tied_weights_refuse_two_different_values():
+    tied, untied = (nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1)) for _ in "ab")
+    tied[1].weight = tied[0].weight
+    tied.load_state_dict(tied.state_dict())
+    with pytest.raises(RuntimeError, match=r"1\.weight differs from 0\.weight"):
+        tied.load_state_dict(untied.state_dict())
+
+
 def test_a_lenient_load_reports_what_it_passed_over():
     model = nn.Linear(1, 1)
     assert model.load_state_dict({"bias": [4.0], "x": 1}, strict=False) == (["weight"], ["x"])

@@ -72,7 +72,7 @@ def vector_pairs(draw):
 @st.composite
 def classified(draw, soft=False):
     """`(scores, target, weight, ignore_index, reduction, label_smoothing)`."""
-    classes, rest = draw(st.integers(2, 4)), draw(S.shapes(0, 3, max_side=3))
+    classes, rest = draw(st.integers(2, 4)), draw(S.shapes(int(soft), 3, max_side=3))
     scores = draw(S.arrays((*rest[:1], classes, *rest[1:])))
     weight = draw(st.none() | st.tuples(*[positive] * classes))
     ignored = -100 if soft else draw(st.sampled_from([-100, -100, -1, 1, 255]))

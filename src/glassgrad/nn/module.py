@@ -274,6 +274,11 @@ class Module:
             [key for key in own if key not in state_dict],
             [key for key in state_dict if key not in own],
         )
+        first: dict[Tensor, str] = {}
+        for key, value in values.items():
+            twin = first.setdefault(own[key], key)
+            if twin != key and not np.array_equal(value._data, values[twin]._data, equal_nan=True):
+                faults.append(f"{key} differs from {twin}, but in the model they are one tensor")
         if strict:
             faults += [f"{key} is missing" for key in mismatch.missing_keys]
             faults += [f"{key} is not in the model" for key in mismatch.unexpected_keys]

@@ -67,10 +67,9 @@ class LRScheduler(_Schedule):
 
     def __init__(self, optimizer: Optimizer) -> None:
         super().__init__(optimizer)
-        groups = optimizer.param_groups
-        self.base_lrs: list[float] = [
-            group.setdefault("initial_lr", group["lr"]) for group in groups
-        ]
+        for group in optimizer.param_groups:
+            group.setdefault("initial_lr", group["lr"])
+        self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
         self._set(self.get_lr())
 
     def get_lr(self) -> list[float]:

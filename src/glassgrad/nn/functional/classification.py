@@ -156,6 +156,12 @@ def cross_entropy(
     shares = as_tensor(target, input.dtype)
     remedy = "Pass labels, or the softmax of the scores."
     check_range(shares, 0, _ONE, name, "a target of the logits' shape to be probabilities", remedy)
+    if input.ndim == 1 and abs(shares._data.sum() - 1) > 0.01:
+        raise ValueError(
+            f"{running_layer(name)} takes a vector as the classes of one sample, but the target "
+            "does not add up to 1. For a batch of single outputs use "
+            "binary_cross_entropy_with_logits."
+        )
     if label_smoothing:
         shares = shares * (1 - label_smoothing) + label_smoothing / input.shape[axis]
     if weight is not None:
@@ -188,7 +194,7 @@ def _binary_pair(input: Operand, target: Operand, function: str) -> tuple[Tensor
 
 def _log(p: Tensor) -> Tensor:
     """Exact if p's logits are known. If not, as in PyTorch: at least -100, with a finite slope."""
-    floor = p.dtype.type(1e-12)
+    floor = max(p.dtype.type(1e-12), np.finfo(p.dtype).tiny)
     small = p._data < floor
     if p._logits is not None or not small.any():
         return p.log()

@@ -36,7 +36,7 @@ def l1_loss(input: Operand, target: Operand, *, reduction: str = "mean") -> Tens
 
 def _huber(error: Tensor, delta: float) -> Tensor:
     size = error.abs()
-    return elementwise.where(size <= delta, error.square() / 2, (size - delta / 2) * delta)
+    return elementwise.where(size < delta, error.square() / 2, (size - delta / 2) * delta)
 
 
 def huber_loss(
