@@ -2,5 +2,6 @@
 
 from glassgrad.viz.capturing import capture
 from glassgrad.viz.drawing import Drawing, draw
+from glassgrad.viz.plots import plot_feature_maps, plot_filters, plot_gradient_flow
 
-__all__ = ["Drawing", "capture", "draw"]
+__all__ = ["Drawing", "capture", "draw", "plot_feature_maps", "plot_filters", "plot_gradient_flow"]

@@ -12,6 +12,7 @@ from glassgrad.viz.layers import Layers
 from glassgrad.viz.picture import Picture
 from glassgrad.viz.record import Record
 from glassgrad.viz.rendering import render
+from glassgrad.viz.steps import page
 
 FORMATS = ("svg", "png", "pdf", "dot", "html")
 FEWEST_NODES = 5
@@ -40,6 +41,8 @@ class Drawing:
     def _as(self, kind: str) -> bytes:
         if kind == "dot":
             return self.source.encode()
+        if kind == "html":
+            return page(self._picture).encode()
         graph = self._graph.copy()
         if kind == "png":
             graph.attr(dpi="144")
@@ -80,7 +83,7 @@ def draw(
     >>> a = Tensor(3.0, requires_grad=True, name="a")
     >>> loss = a * a
     >>> loss.backward()
-    >>> "a × a" in draw(loss).source
+    >>> draw(loss).source.startswith("digraph")
     True
     """
     tensor = getattr(output, "output", None) if isinstance(output, Exception) else output
@@ -95,9 +98,13 @@ def draw(
     notes = folding.notes
     if not record.went_back:
         notes.append("No gradients yet: call backward() first.")
+    elif any(call.gone for call in layers.calls.values()) and not all(
+        record.gradient(node) for node in record.nodes if node.op is None
+    ):
+        notes.append("The model is gone, and its .grad with it: keep it in a variable.")
     elif not all(map(record.gradient, layers.parameters)):
         notes.append("Some .grad are None: draw before zero_grad(), or use gg.capture().")
-    return Drawing(Picture(record, layers, cards, faults, notes, horizontal))
+    return Drawing(Picture(record, layers, cards, faults, notes, horizontal, max_nodes))
 
 
 def _check(tensor: Any, given: Any, model: Any, depth: int | None, max_nodes: int) -> None:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from glassgrad.engine import Node
+from glassgrad.engine.graph import TINY
 from glassgrad.viz.folding import Card, Item, nodes_in
-from glassgrad.viz.layers import Call, Layers
-from glassgrad.viz.numbers import counted, dimensions, norm
+from glassgrad.viz.layers import Call, Layers, argument_name
+from glassgrad.viz.numbers import TIMES, counted, dimensions, norm
 from glassgrad.viz.record import Record
 
 MOST_TENSORS = 6
@@ -30,6 +31,7 @@ class Face:
     measure: str = ""  # what the bars are
     bars: list[Bar] = field(default_factory=list)
     remark: str = ""
+    in_full: bool = True  # small tensors are written out as numbers
 
 
 def _kind(item: Item) -> str:
@@ -57,7 +59,10 @@ class Faces:
             if len(listed) > MOST_TENSORS:
                 listed = self._profile(face, card, [[item] for item in _innermost([first])])
         elif card.kind == "repeats":
-            face.title = f"{len(card.blocks):,} × ({', '.join(map(_kind, card.blocks[0]))})"
+            kinds = ", ".join(map(_kind, card.blocks[0]))
+            face.title = (
+                f"{len(card.blocks):,} {TIMES} {f'({kinds})' if card.blocks[0][1:] else kinds}"
+            )
             listed = self._profile(face, card, card.blocks)
         else:
             ops = Counter(node.op.name for node in card.nodes if node.op)
@@ -66,14 +71,22 @@ class Faces:
             self._profile(face, card, card.blocks)
             return face
 
+        # A large layer is read at a glance, so even its small bias is only summed up.
+        face.in_full = not face.bars and math.prod(out.shape) <= TINY * TINY
+        face.in_full &= all(math.prod(leaf.shape) <= TINY for leaf in listed)
         if len(listed) > MOST_TENSORS:
             face.remark = f"{len(listed) - MOST_TENSORS:,} more tensors are not listed"
         for leaf in listed[:MOST_TENSORS]:
             name = leaf.name or self.layers.name(leaf).removeprefix(f"{face.path}.")
-            face.tensors.append((name or "leaf", leaf))
+            face.tensors.append((name or self._role(leaf), leaf))
         if out in self.record.values or self.record.gradient(out) or out.name:
             face.tensors.append((out.name or "output", out))
         return face
+
+    def _role(self, leaf: Node) -> str:
+        """What the first op that uses a leaf calls it."""
+        user = self.record.users[leaf][0]
+        return next(argument_name(user, at) for at, parent in user.parents if parent is leaf)
 
     def _profile(self, face: Face, card: Card, blocks: list[list[Item]]) -> list[Node]:
         """Give `face` a bar for each block. Return the leaves that no bar stands for."""
@@ -103,11 +116,19 @@ class Faces:
             gradients = [*filter(None, map(self.record.gradient, group))]
             caption = ".grad" if any(g.caption == ".grad" for g in gradients) else caption
             size = math.hypot(*(norm(gradient.array) for gradient in gradients))
-            first = blocks[number][0]
-            label = first.path if isinstance(first, Call) and subject != "outputs" else ""
-            label = label or self.layers.name(group[0]) or f"#{number + 1:,}"
-            face.bars.append(Bar(label, size, nodes_in(blocks[number])[0]))
+            label = self._label(blocks[number], group, subject) or f"#{number + 1:,}"
+            face.bars.append(Bar(label, size, group[0]))
         face.measure = f"‖{caption}‖ of {subject}, log scale"
         if count < len(known):
             face.measure += f", {count} of {len(known):,}"
+        if not known and self.record.went_back:
+            face.remark = face.remark or "gg.capture() keeps the gradients in here"
         return left
+
+    def _label(self, block: list[Item], group: list[Node], subject: str) -> str:
+        """A block goes by the path of its first layer, or else by what was measured."""
+        paths = [item.path for item in block if isinstance(item, Call)]
+        if paths and subject != "outputs":
+            return paths[0]
+        names = [*map(self.layers.name, group)]
+        return ", ".join(names) if all(names) and len(names) <= 3 else ""

@@ -1,6 +1,7 @@
 """Finding what went wrong in a graph."""
 
 import math
+import os
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def find_faults(record: Record, blamed: Node | None) -> Faults:
     faults = _dead_relus(record) | (_bad_value(record) or _bad_gradient(record))
     if blamed is not None and blamed.op:
         headline = f"The gradient checker blames {blamed.op.name}"
-        faults[blamed] = [headline, *([blamed.origin] if blamed.origin else [])]
+        faults[blamed] = [headline, source_line(blamed)]
     return faults
 
 
@@ -30,8 +31,14 @@ def _flaw(array: Array | float | None) -> str:
     return "NaN" if np.isnan(array).any() else "Infinity"
 
 
+def source_line(node: Node) -> str:
+    """`train.py:12: code`, without the folders, which are long and may be private."""
+    place, separator, code = (node.origin or "").partition(": ")
+    return os.path.basename(place) + separator + code
+
+
 def _line(node: Node) -> str:
-    return node.origin or USE_CAPTURE.format("source line")
+    return source_line(node) or USE_CAPTURE.format("source line")
 
 
 def _bad_value(record: Record) -> Faults:
@@ -88,7 +95,7 @@ def _dead_relus(record: Record) -> Faults:
             continue
         if node in record.values:
             alive, symptom = _units(record.values[node]), "always 0 on this input"
-        elif not cleared and node not in starved and (rows := _weights(record, node)) is not None:
+        elif not cleared and node not in starved and (rows := _learning(record, node)) is not None:
             alive, symptom = rows, "without gradient"
         else:
             continue
@@ -108,12 +115,11 @@ def _units(out: Array) -> Array:
     return np.asarray(units.reshape(len(units), -1).any(1))
 
 
-def _weights(record: Record, relu: Node) -> Array | None:
-    """Where the output was not kept, a dead unit still shows as a row of zeros in `weight.grad`."""
+def _learning(record: Record, relu: Node) -> Array | None:
+    """Where the output was not kept, a dead unit still shows as zeros in its layer's `.grad`."""
     source = relu.parents[0][1]
     if source.op is None or source.op.name not in ("linear", "conv2d"):
         return None
-    weight = dict(source.parents).get(1)
-    if weight is None or weight not in record.held:
-        return None
-    return np.asarray(record.held[weight].reshape(weight.shape[0], -1).any(1))
+    grads = [record.held.get(parent) for position, parent in source.parents if position]
+    rows = [grad.reshape(len(grad), -1).any(1) for grad in grads if grad is not None]
+    return np.asarray(np.any(rows, 0)) if rows else None

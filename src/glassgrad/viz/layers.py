@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from glassgrad.engine import Constant, Node, Scope
-from glassgrad.viz.numbers import written
+from glassgrad.engine.graph import plain
+from glassgrad.viz.numbers import MINUS, TIMES, written
 
-INFIX = {"add": "+", "sub": "−", "mul": "×", "div": "/", "pow": "**", "matmul": "@"}
+INFIX = {"add": "+", "sub": MINUS, "mul": TIMES, "div": "/", "pow": "**", "matmul": "@"}
+LONGEST_OPERAND = 14
 
 
 @dataclass(eq=False)
@@ -20,12 +22,27 @@ class Call:
     outer: Call | None
     level: int
     is_box: bool = False  # a module made of layers, and not a layer itself
+    gone: bool = False  # the layer no longer exists
     items: list[Call | Node] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
 
     def lineage(self) -> list[Call]:
         """The calls from the outermost layer down to this one."""
         return [*self.outer.lineage(), self] if self.outer else []
+
+
+def argument_name(node: Node, position: int) -> str:
+    names = node.op.arguments if node.op else ()
+    return names[position] if position < len(names) else f"argument {position}"
+
+
+def as_operand(node: Node, constant: Constant | float) -> str:
+    """A constant that the node's formula gives as a number, and that so needs no card."""
+    if not isinstance(constant, Constant):
+        return written(constant)
+    if constant.name or constant.shape or constant.value is None:
+        return ""
+    return written(constant.value.item()) if node.op and node.op.name in INFIX else ""
 
 
 class Layers:
@@ -50,7 +67,9 @@ class Layers:
         self.parameters = {n: self.known[key][0] for n, key in leaves.items() if key in self.known}
         used = set(leaves.values())
         self.unused = [
-            path for key, (path, p) in self.known.items() if p.requires_grad and key not in used
+            path
+            for key, (path, p) in self.known.items()
+            if p.requires_grad and key not in used and (p.grad is None or not plain(p.grad).any())
         ]
 
     def _learn(self, model: Any) -> None:
@@ -69,7 +88,7 @@ class Layers:
             call = Call(self.paths.get(id(layer), ""), kind.__name__, outer, outer.level + 1)
             # The user's own model is worth opening even if it calls no layers.
             call.is_box = outer is self.top and not kind.__module__.startswith("glassgrad.")
-            outer.is_box = True
+            call.gone, outer.is_box = layer is None, True
             outer.items.append(call)
             self.calls[id(scope)] = call
         return self.calls[id(scope)]
@@ -77,22 +96,32 @@ class Layers:
     def name(self, node: Node) -> str:
         return node.name or self.parameters.get(node, "")
 
-    def operands(self, node: Node) -> dict[int, str]:
-        """What to call the arguments of an op, by position. Unnamed ones are left out."""
-        names = {position: self.name(parent) for position, parent in node.parents}
-        for position, constant in (node.constants or {}).items():
-            named = isinstance(constant, Constant)
-            names[position] = constant.name or "" if named else written(constant)  # type: ignore
-        return {position: name for position, name in names.items() if name}
-
     def title(self, node: Node) -> str:
-        """`c = a × b`, `tanh(c)` or just `tanh`, as far as there are names."""
+        """`c = a + b`, `tanh(a + 1)` or just `tanh`, as far as names go and it stays short."""
         name = self.name(node)
         if node.op is None:
             return name or "leaf"
-        formula, operands = node.op.name, self.operands(node)
-        if formula in INFIX and operands:
-            formula = f"{operands.get(0, '□')} {INFIX[formula]} {operands.get(1, '□')}"
-        elif 0 in operands and [position for position, _ in node.parents] == [0]:
-            formula = f"{formula}({operands[0]})"
+        formula = self._formula(node, 2) or node.op.name
         return f"{name} = {formula}" if name else formula
+
+    def _formula(self, node: Node, depth: int) -> str:
+        """The op with its operands, spelling out unnamed ones to `depth` levels. May be empty."""
+        assert node.op
+        infix = INFIX.get(node.op.name)
+        if not infix and [position for position, _ in node.parents] != [0]:
+            return ""
+        operands = {
+            position: getattr(constant, "name", None) or as_operand(node, constant)
+            for position, constant in (node.constants or {}).items()
+        }
+        for position, parent in node.parents:
+            operands[position] = self.name(parent)
+            if not operands[position] and parent.op and depth:
+                inner = self._formula(parent, depth - 1)
+                if inner and len(inner) <= LONGEST_OPERAND and "…" not in inner:
+                    grouped = infix and parent.op.name in INFIX
+                    operands[position] = f"({inner})" if grouped else inner
+        left, right = operands.get(0), operands.get(1)
+        if infix:
+            return f"{left or '…'} {infix} {right or '…'}" if left or right else ""
+        return f"{node.op.name}({left})" if left else ""

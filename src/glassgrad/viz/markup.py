@@ -24,12 +24,12 @@ def _attributes(attributes: dict[str, object]) -> str:
     return "".join(f' {name.upper()}="{value}"' for name, value in attributes.items())
 
 
-def cell(content: str = "", **attributes: object) -> str:
+def cell(content: str = "", /, **attributes: object) -> str:
     return f"<TD{_attributes(attributes)}>{content}</TD>"
 
 
-def patch(colour: str, width: int, height: int) -> str:
-    return cell(bgcolor=colour, width=width, height=height, fixedsize="true")
+def patch(colour: str, width: int, height: int, **attributes: object) -> str:
+    return cell(bgcolor=colour, width=width, height=height, fixedsize="true", **attributes)
 
 
 def table(rows: Iterable[Iterable[str]], **attributes: object) -> str:

@@ -8,9 +8,10 @@ import numpy as np
 from glassgrad.arrays import Array, Shape
 
 # Lightness falls all the way along, so the order survives colour blindness and a grey printer.
-RAMP = [(255, 250, 205), (190, 230, 170), (85, 190, 190), (35, 115, 180), (25, 35, 105)]
+RAMP = [(255, 250, 205), (200, 235, 180), (115, 205, 200), (45, 125, 190), (25, 35, 105)]
 INK, GREY, PALE, ALARM = "#1c2430", "#66707d", "#f1f3f6", "#c43c00"
 HEAT_MAP = (5, 10)
+TIMES, MINUS = "\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}"
 
 
 def norm(array: Array) -> float:
@@ -47,7 +48,7 @@ def written(number: float, digits: int = 4) -> str:
 
 
 def dimensions(shape: Shape) -> str:
-    return "×".join(map(str, shape))
+    return str(shape) if len(shape) == 1 else TIMES.join(map(str, shape))
 
 
 def counted(count: int, noun: str) -> str:
@@ -60,6 +61,11 @@ def blend(stops: list[tuple[int, int, int]], place: float) -> str:
     index = min(int(at), len(stops) - 2)
     pairs = zip(stops[index], stops[index + 1], strict=True)
     return "#" + "".join(f"{round(a + (b - a) * (at - index)):02x}" for a, b in pairs)
+
+
+def shade(place: float) -> tuple[str, str]:
+    """The colour at `place` on the scale, and that of text on top of it."""
+    return blend(RAMP, place), "white" if place > 0.7 else INK
 
 
 class Scale:
@@ -81,5 +87,4 @@ class Scale:
             return ALARM, "white"
         if size == 0:
             return "white", INK
-        place = self.place(size)
-        return blend(RAMP, place), "white" if place > 0.68 else INK
+        return shade(self.place(size))

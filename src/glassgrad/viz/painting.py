@@ -16,12 +16,12 @@ from glassgrad.viz.numbers import (
     GREY,
     INK,
     PALE,
-    RAMP,
     Scale,
     blend,
     dimensions,
     heat_map,
     norm,
+    shade,
     written,
 )
 from glassgrad.viz.record import Gradient, Record
@@ -44,11 +44,10 @@ def _frame(parts: list[str], colour: str = BORDER, border: int = 1, fill: str = 
 
 
 def _heading(title: str, aside: str = "", path: str = "") -> str:
-    cells = [cell(text(title, 14, bold=True), align="left" if aside or path else "center")]
-    if path:
-        cells.insert(0, cell(text(path, 12, GREY), align="left", width=1))
+    words = (text(f"{path}  ", 14, GREY) if path else "") + text(title, 14, bold=True)
+    cells = [cell(words, align="left" if aside or path else "center")]
     if aside:
-        cells.append(cell(text(aside, 12, GREY), align="right"))
+        cells.append(cell(text(f" {aside}", 12, GREY), align="right"))
     return table([cells], cellpadding=3)
 
 
@@ -73,9 +72,11 @@ class Painter:
         self.serial = itertools.count()
         self.captions: set[str] = set()
         self.has_heat_maps = False
-        shown = [g for face in faces for _, node in face.tensors for g in record.gradients(node)]
-        self.sizes = [norm(g.array) for g in shown] + [b.size for f in faces for b in f.bars]
-        self.scale = Scale(self.sizes)
+        shown = [(f, g) for f in faces for _, node in f.tensors for g in record.gradients(node)]
+        self.sizes = [norm(g.array) for _, g in shown] + [b.size for f in faces for b in f.bars]
+        # Small tensors are coloured element by element, so the scale reaches their typical one.
+        tiny = [abs(g.array) for face, g in shown if face.in_full and 1 < g.array.size <= TINY]
+        self.scale = Scale(self.sizes + [float(np.sort(a, None)[a.size // 2]) for a in tiny])
 
     def _anchor(self, role: str, node: Node) -> dict[str, object]:
         if not self.anchored:
@@ -86,11 +87,7 @@ class Painter:
         parts = [_heading(face.title, face.aside, face.path)]
         if face.bars:
             parts.append(self._bars(face))
-        # A layer with large weights is read at a glance: its small bias is summed up as well.
-        small = not face.bars and all(
-            math.prod(node.shape) <= TINY for _, node in face.tensors if node.op is None
-        )
-        rows = [row for label, node in face.tensors if (row := self._tensor(label, node, small))]
+        rows = [row for label, node in face.tensors if (row := self._tensor(label, node, face))]
         if rows:
             parts.append(table(rows, cellspacing=2, cellpadding=0))
         if face.remark:
@@ -105,7 +102,7 @@ class Painter:
             parts.append(self._numbers("data", constant.value))
         return _frame(parts, fill=PALE)
 
-    def _tensor(self, label: str, node: Node, small: bool) -> list[str]:
+    def _tensor(self, label: str, node: Node, face: Face) -> list[str]:
         """A row of a card: numbers, or else a shape, a heat map and a norm."""
         value, gradients = self.record.values.get(node), self.record.gradients(node)
         self.captions.update(gradient.caption for gradient in gradients)
@@ -113,7 +110,7 @@ class Painter:
         on_grad = [self._anchor("grad", node) for _ in range(3)]
         if 0 in node.shape:
             return row
-        if value is not None and (value.size == 1 or (small and value.size <= TINY)):
+        if value is not None and (value.size == 1 or (face.in_full and value.size <= TINY)):
             row.append(cell(self._numbers("data", value), **self._anchor("data", node)))
             for gradient, anchor in zip(gradients, on_grad, strict=False):
                 row.append(cell(self._numbers(*gradient), **anchor))
@@ -132,48 +129,42 @@ class Painter:
 
         if array.size == 1:
             fill, ink = colours(number := array.item())
-            both = [cell(text(caption, 10, ink)), cell(text(written(number), 13, ink))]
+            both = [cell(text(caption, 10, ink)), cell(text(f"{written(number)} ", 13, ink))]
             return table([both], bgcolor=fill, cellpadding=3)
         width = array.shape[-1] if array.shape[-1] <= LONGEST_ROW else LONGEST_ROW // 2
         cells = []
         for number in np.ravel(array).tolist():
             fill, ink = colours(number)
-            words = text(written(number, 3), 11, ink)
-            cells.append(cell(words, bgcolor=fill, align="right", cellpadding=2))
+            words = text(f" {written(number, 3)}", 11, ink)
+            cells.append(cell(words, bgcolor=fill, align="right", cellpadding=3))
         rows = [cells[start : start + width] for start in range(0, len(cells), width)]
+        if array.ndim > 2 or width != array.shape[-1]:
+            caption += f" {dimensions(array.shape)}"
         return table([[cell(text(caption, 10, GREY), colspan=width)], *rows])
 
     def _norm(self, gradient: Gradient) -> str:
         fill, ink = self.scale.colours(size := norm(gradient.array))
         caption = cell(text(f"‖{gradient.caption}‖", 10, ink), align="left")
-        number = cell(text(written(size, 3), 12, ink), align="right", width=56)
+        number = cell(text(written(size, 3), 12, ink), align="right", width=50)
         return cell(table([[caption, number]], bgcolor=fill, cellpadding=3))
 
     def _heat_map(self, array: Array) -> str:
         self.has_heat_maps = True
         grid = heat_map(array)
-        width, height = 50 // grid.shape[1], min(20 // len(grid), 10)
+        width, height = 60 // grid.shape[1], 20 // len(grid)
         rows = [
             [patch(blend(HEAT, x) if math.isfinite(x) else ALARM, width, height) for x in row]
             for row in grid.tolist()
         ]
-        return cell(table(rows, border=1, color=BORDER, fixedsize="false"), width=58)
+        size = {"width": width * grid.shape[1] + 2, "height": height * len(grid) + 2}
+        return cell(table(rows, border=1, color=BORDER, fixedsize="true", **size), width=68)
 
     def _bars(self, face: Face) -> str:
         self.captions.add(".grad" if ".grad" in face.measure else "grad")
         rows = [[cell(), cell(text(face.measure, 11, GREY), align="left")]]
         for label, size, node in face.bars:
             length = 4 + round(LONGEST_BAR * self.scale.place(size))
-            bar = cell(
-                bgcolor=self.scale.colours(size)[0],
-                **{
-                    "width": length,
-                    "height": 14,
-                    "fixedsize": "true",
-                    "border": 1,
-                    "color": BORDER,
-                },
-            )
+            bar = patch(self.scale.colours(size)[0], length, 14, border=1, color=BORDER)
             rest = LONGEST_BAR + 64 - length
             number = cell(text(f" {written(size, 2)}", 12), align="left", width=rest)
             name = cell(text(f"{label} ", 12, GREY), align="right")
@@ -196,12 +187,10 @@ class Painter:
 
     def _ramp(self) -> str:
         low, high = self.scale.low, self.scale.high
-        count = min(high - low, 6)
-        powers = [round(low + (high - low) * i / count) for i in range(count + 1)]
-        cells = [cell(text("gradient size, log scale ", 11, GREY))]
-        for power in powers:
-            place = (power - low) / (high - low)
+        stride = math.ceil((high - low) / 6)
+        cells = [cell(text("gradient size, log scale ", 11, GREY), align="right")]
+        for power in reversed(range(high, low - 1, -stride)):
+            fill, ink = shade((power - low) / (high - low))
             label = written(10.0**power) if abs(power) < 3 else f"1e{power}"
-            words = text("≤" * (power == low) + label, 11, "white" if place > 0.68 else INK)
-            cells.append(cell(words, bgcolor=blend(RAMP, place), width=40))
+            cells.append(cell(text("≤" * (power == low) + label, 11, ink), bgcolor=fill, width=40))
         return table([cells], cellpadding=3)

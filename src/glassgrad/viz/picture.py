@@ -1,7 +1,8 @@
 """Joining cards into a Graphviz graph."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import graphviz
@@ -9,18 +10,18 @@ import graphviz
 from glassgrad.engine import Constant, Node
 from glassgrad.viz.faces import Faces
 from glassgrad.viz.faults import Faults
-from glassgrad.viz.folding import Card
-from glassgrad.viz.layers import Call, Layers
+from glassgrad.viz.folding import Card, Wiring
+from glassgrad.viz.layers import Call, Layers, as_operand
 from glassgrad.viz.markup import cell, table, text
 from glassgrad.viz.numbers import GREY, counted, written
 from glassgrad.viz.painting import Painter, warning_card
 from glassgrad.viz.record import Record
 
-FONT = "Helvetica"
-LONGEST_ROW = 8  # a graph with a longer path than this runs down the page
-MOST_BARS, MOST_FAULTS, MOST_NAMES, MOST_INPUTS = 24, 3, 8, 4
-
-Edge = tuple[int, int]
+FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # all of one width, so SVG travels
+# A graph with a longer path, or with rows of more numbers, runs down the page.
+LONGEST_ROW, WIDEST = 10, 4
+MOST_BARS, MOST_FAULTS, MOST_NAMES, MOST_INPUTS, MOST_USES = 24, 3, 8, 4, 8
+EDGE_NUMBER = "#1f5fa8"
 
 
 class Picture:
@@ -32,6 +33,7 @@ class Picture:
         faults: Faults,
         notes: list[str],
         horizontal: bool | None,
+        budget: int,
     ) -> None:
         self.record, self.layers, self.cards = record, layers, cards
         self.faults, self.notes = faults, notes
@@ -40,20 +42,11 @@ class Picture:
         bars = 6 if scalars else max(min(MOST_BARS, 2 * MOST_BARS // (profiles or 1)), 4)
         self.faces = [*map(Faces(record, layers, bars).of, cards)]
 
-        self.place = {leaf: at for at, card in enumerate(cards) for leaf in card.leaves}
-        self.place |= {node: at for at, card in enumerate(cards) for node in card.nodes}
-        self.edges: dict[Edge, list[tuple[Node, Node, Any]]] = defaultdict(list)
-        lengths = [1] * len(cards)
-        for at, card in enumerate(cards):
-            listed = set(card.leaves)
-            for node in card.nodes:
-                for _, parent, share in record.shares(node):
-                    if parent not in listed and (source := self.place[parent]) != at:
-                        self.edges[source, at].append((parent, node, share))
-                        lengths[at] = max(lengths[at], lengths[source] + 1)
+        self.wiring, self.spare = Wiring(cards), budget - len(cards)
         if horizontal is None:
-            bare = all(card.kind == "tensor" for card in cards)
-            horizontal = bare and max(lengths) <= LONGEST_ROW * (1 + 0.5 * scalars)
+            narrow = all(node.shape[-1:] <= (WIDEST,) for node in record.values)
+            bare = narrow and not layers.calls and all(card.kind == "tensor" for card in cards)
+            horizontal = bare and self.wiring.rows <= LONGEST_ROW
         self.horizontal = horizontal
 
     def graph(self, anchored: bool = False) -> Any:
@@ -75,8 +68,8 @@ class Picture:
             for card, face in zip(self.cards, self.faces, strict=True)
         ]
         self._fill(graph, labels)
-        self._add_inputs(graph, painter)
-        for (source, target), links in self.edges.items():
+        notes = self.notes + self._add_inputs(graph, painter)
+        for (source, target), links in self.wiring.edges.items():
             for label in self._edge_labels(links):
                 name = f"edge-{source}-{target}"
                 graph.edge(f"n{source}", f"n{target}", label, **{"class": name})
@@ -84,7 +77,7 @@ class Picture:
             more = [f"and {len(unused) - MOST_NAMES:,} more"] if unused[MOST_NAMES:] else []
             headline = f"No gradient: {counted(len(unused), 'parameter')} not in the graph"
             graph.node("unused", warning_card(headline, unused[:MOST_NAMES] + more))
-        graph.attr(label=painter.legend(self.notes), labelloc="b")
+        graph.attr(label=painter.legend(notes), labelloc="b")
         return graph
 
     def _fill(self, graph: Any, labels: list[str]) -> None:
@@ -92,7 +85,7 @@ class Picture:
         contents: dict[Call, dict[Call | int, None]] = defaultdict(dict)
         for at, card in enumerate(self.cards):
             nest: list[Any] = [self.layers.top, *card.box.lineage(), at]
-            for outer, inner in zip(nest, nest[1:], strict=False):
+            for outer, inner in pairwise(nest):
                 contents[outer][inner] = None
         numbers = {box: number for number, box in enumerate(contents)}
 
@@ -115,30 +108,45 @@ class Picture:
         for node in card.nodes:
             for position, constant in (node.constants or {}).items():
                 first = node is card.nodes[0] and (position == 0 or card.kind == "tensor")
-                if isinstance(constant, Constant) and (first or constant.name):
+                if not isinstance(constant, Constant) or as_operand(node, constant):
+                    continue
+                if first or constant.name:
                     # Nothing says whether two large unnamed inputs are the same tensor.
                     unknown = constant.value is None and not constant.name
                     yield id(constant if unknown else constant.value), constant
 
-    def _add_inputs(self, graph: Any, painter: Painter) -> None:
+    def _add_inputs(self, graph: Any, painter: Painter) -> list[str]:
+        """Add inputs and their first few uses while there is room. Return a note if not all."""
         names: dict[Hashable, str] = {}
+        uses: Counter[Hashable] = Counter()
+        complete = True
         for at, card in enumerate(self.cards):
             inputs = {(key, c.name, c.shape): c for key, c in self._inputs(card)}
-            for key, constant in list(inputs.items())[:MOST_INPUTS]:
-                if key not in names:
+            for count, (key, constant) in enumerate(inputs.items()):
+                if key not in names and len(names) < self.spare and count < MOST_INPUTS:
                     names[key] = f"c{len(names)}"
-                    graph.node(names[key], painter.constant(constant), **{"class": "input"})
-                graph.edge(names[key], f"n{at}", style="dashed")
+                    graph.node(names[key], painter.constant(constant))
+                uses[key] += 1
+                if key in names and uses[key] <= MOST_USES:
+                    graph.edge(names[key], f"n{at}", style="dashed")
+                else:
+                    complete = False
+        return [] if complete else ["Some inputs that need no gradient are left out."]
 
-    def _edge_labels(self, links: list[tuple[Node, Node, Any]]) -> list[str | None]:
-        """An edge for each use. Those from a number that is used twice show the terms of its sum."""
-        if len(links) > 2 or len({(parent, user) for parent, user, _ in links}) > 1:
+    def _edge_labels(self, links: list[tuple[Node, int]]) -> list[str | None]:
+        """An edge for each use. From a number used twice, they show the terms of its sum."""
+        user = links[0][0]
+        parents = {node.parents[number][1] for node, number in links}
+        if len(links) > 2 or len(parents) > 1 or links[-1][0] is not user:
             return [None]
+        summed = len(self.record.users[parents.pop()]) > 1
+        sent = self.record.sent.get(user) if summed else None
+        shares = [sent[number] if sent else None for _, number in links]
         return [
-            f"<{text(f' {written(share.item())} ', 11, '#1f5fa8')}>"
-            if share is not None and share.size == 1 and len(self.record.users[parent]) > 1
+            f"<{text(f' {written(share.item())} ', 11, EDGE_NUMBER)}>"
+            if share is not None and share.size == 1
             else None
-            for parent, _, share in links
+            for share in shares
         ]
 
     def _faults_on(self, card: Card) -> list[list[str]]:
@@ -147,7 +155,7 @@ class Picture:
             if node in self.faults:
                 headline, *details = self.faults[node]
                 where = self.layers.home[node].path if node.op else self.layers.name(node)
-                own = card.kind == "tensor" or where == self.faces[self.place[node]].path
+                own = card.kind == "tensor" or where == self.faces[self.wiring.place[node]].path
                 found.append([headline if own or not where else f"{where}: {headline}", *details])
         if found[MOST_FAULTS:]:
             found.sort(key=lambda fault: "Dead ReLU" in fault[0])

@@ -1,0 +1,90 @@
+"""Explaining an op's derivative, from the very code that the backward pass runs."""
+
+import ast
+import functools
+import inspect
+import linecache
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad.arrays import Array
+from glassgrad.engine import Constant, Kind, Node
+from glassgrad.viz.record import Record
+
+# Besides the ops of Kind.SCALES, these multiply each element of the gradient by a slope.
+SLOPED = {"add", "sub", "neg", "relu", "abs", "maximum", "minimum", "clamp"}
+
+NO_SOURCE = "(the source of this rule is not available)"
+
+IN_WORDS = {
+    "add": "A sum passes the gradient on unchanged.",
+    "sub": "A difference passes the gradient on, with its sign flipped for what was subtracted.",
+    "mul": "Each factor gets the gradient times the other factor.",
+    "relu": "The gradient passes where the input was positive, and stops elsewhere.",
+    "sigmoid": "The slope is at most 1/4, so every sigmoid shrinks the gradient.",
+    "tanh": "The slope is 1 at 0, and falls towards 0 as the output nears 1 or -1.",
+    "sum": "Every term gets the gradient of the sum.",
+    "mean": "Every term gets an equal share of the gradient.",
+    "matmul": "Each matrix gets the gradient multiplied by the transpose of the other.",
+    "linear": "The input gets the gradient through the weights; a weight gets it times its input.",
+    "conv2d": "The input gets the gradient spread by the filters; a filter, times what it saw.",
+    "max_pool2d": "The gradient goes only to the element that won each window.",
+    "dropout": "The gradient passes, scaled up, only through the elements that were kept.",
+    "reshape": "The gradient is put back into the input's shape.",
+}
+
+
+def rule_of(node: Node, position: int) -> tuple[str, list[int]]:
+    """The source of the rule for an argument, and which arguments it reads. -1 is the result."""
+    assert node.op
+    rules = node.op.rules
+    if position >= len(rules):
+        return f"{node.op.name} works out all its gradients in one function", []
+    reads = [-1 if slot == len(rules) else slot for slot in rules[position].reads]
+    return _source(inspect.unwrap(rules[position].function)), [s for s in reads if s < len(rules)]
+
+
+@functools.lru_cache(maxsize=256)
+def _source(function: Callable[..., Any]) -> str:
+    code = getattr(function, "__code__", None)
+    lines = linecache.getlines(code.co_filename) if code else []
+    if not code or not lines:
+        return NO_SOURCE
+    if code.co_name != "<lambda>":
+        return textwrap.dedent(inspect.getsource(function)).strip()
+    # A line may hold several lambdas. The code of each knows the columns that it came from.
+    spans = set(code.co_positions())
+    for found in ast.walk(_parsed("".join(lines))):
+        if isinstance(found, ast.Lambda) and found.lineno == code.co_firstlineno:
+            parts = [part for part in ast.walk(found.body) if isinstance(part, ast.expr)]
+            if spans & {(p.lineno, p.end_lineno, p.col_offset, p.end_col_offset) for p in parts}:
+                return ast.unparse(found.body)
+    return NO_SOURCE
+
+
+_parsed = functools.lru_cache(maxsize=16)(ast.parse)
+
+
+def operands(record: Record, node: Node) -> dict[int, Any]:
+    """The values that were kept of an op's arguments, by position, and of its result at -1."""
+    values: dict[int, Any] = {
+        position: constant.value if isinstance(constant, Constant) else constant
+        for position, constant in (node.constants or {}).items()
+    }
+    values |= {position: record.values.get(p) for position, p in [*node.parents, (-1, node)]}
+    return {position: value for position, value in values.items() if value is not None}
+
+
+@np.errstate(all="ignore")
+def slope(node: Node, edge: tuple[int, Node], values: dict[int, Any]) -> Array | None:
+    """The local derivative of an elementwise op: what its rule makes of a gradient of ones."""
+    op = node.op
+    if not op or edge[0] >= len(op.rules) or (op.kind is not Kind.SCALES and op.name not in SLOPED):
+        return None
+    if not all(slot in values for slot in rule_of(node, edge[0])[1]):
+        return None
+    saved = [values.get(slot) for slot in (*range(len(op.rules)), -1)]
+    return np.asarray(op.pull(np.ones(node.shape, node.dtype), saved, [edge])[0])
