@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from glassgrad.kernels import pointwise, tuned
+from glassgrad.kernels import ONLY_LOCAL, offering, pointwise, tuned
 from glassgrad.kernels.splitmix import splitmix
+
+__all__ = ["ONLY_LOCAL", "offering"]
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]

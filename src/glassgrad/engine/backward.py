@@ -1,9 +1,11 @@
 """Backpropagation: the chain rule, applied to each node after every node that uses it."""
 
 from collections.abc import Callable, Collection, Sequence
+from sys import getrefcount
 
 import numpy as np
 
+from glassgrad.arrays import ONLY_LOCAL, offering
 from glassgrad.engine.fit import add, fit
 from glassgrad.engine.graph import Node, Value, Variable, plain, topological_order
 from glassgrad.engine.masks import find_masks
@@ -61,9 +63,14 @@ def backpropagate(
                 continue
 
             # The chain rule: the op turns this node's gradient into one for each parent.
-            sent = op.pull(g, op.revive(node, wrap) if wrap else node.saved, parents)
+            saved = op.revive(node, wrap) if wrap else node.saved
+            grad = sent = None
+            if not drawn and not watchers and getrefcount(g) == ONLY_LOCAL:
+                sent = offering(g, op.pull, g, saved, parents)
+            else:
+                sent = op.pull(g, saved, parents)
             if not retain_graph:
-                node.saved = None
+                node.saved = saved = None
             for index, (_, parent) in enumerate(parents):
                 grad = sent[index]
                 if grad is None:

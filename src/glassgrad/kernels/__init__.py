@@ -22,6 +22,16 @@ MOST_THREADS = 256
 threshold = 8192 if os.environ.get("GLASSGRAD_FAST") != "0" and find_spec("numba") else sys.maxsize
 
 _threads = 0
+_on_offer = 0
+
+
+def _count_for_a_local() -> int:
+    local = object()
+    return sys.getrefcount(local)
+
+
+# What `sys.getrefcount` says of an object that only a local variable holds.
+ONLY_LOCAL = _count_for_a_local()
 
 
 @functools.cache
@@ -53,22 +63,39 @@ def tuned(kernel: str, work: Callable[..., int] | None = None) -> Callable[[F], 
     return decorate
 
 
-def pointwise(formula: Callable[..., Any], spent: int | None = None) -> Callable[..., Any]:
+def pointwise(
+    formula: Callable[..., Any], *, last_use: bool = False, state: int | None = None
+) -> Callable[..., Any]:
     """Compute a formula of each element in one pass, with no arrays in between, if they are large.
 
-    It may use operators, `np.where` and the NumPy functions in `lanes.UFUNCS`. If it gives
-    several results, those after the first may overwrite the arguments from position `spent` on.
+    It may use operators, `np.where` and the NumPy functions in `lanes.UFUNCS`. With `last_use`,
+    the result may overwrite the first argument if that is on offer. With `state`, the results
+    after the first may overwrite the arguments from that position on.
     """
 
     @functools.wraps(formula)
     def run(*args: Any) -> Any:
         for arg in args:
             if type(arg) is ndarray and arg.size >= threshold:
-                result = _load("elementwise.evaluate")(formula, args, spent)
+                spare = last_use and id(args[0]) == _on_offer
+                result = _load("elementwise.evaluate")(formula, args, spare, state)
                 return formula(*args) if result is None else result
         return formula(*args)
 
     return run
+
+
+def offering(array: Any, function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function`, which may overwrite `array`: nobody else holds it, or will read it again.
+
+    Writing to memory that was just read saves a third to a half of a pointwise kernel's time.
+    """
+    global _on_offer
+    _on_offer = id(array)
+    try:
+        return function(*args)
+    finally:
+        _on_offer = 0
 
 
 def get_num_threads() -> int:

@@ -13,11 +13,11 @@ from glassgrad.kernels.walks import Description, Walk, describe
 
 @functools.lru_cache(4 * PLANS)
 def _prepare(
-    formula: Formula, described: tuple[Description, ...], spent: int | None
-) -> Callable[[Sequence[Any]], Any]:
+    formula: Formula, described: tuple[Description, ...], state: int | None
+) -> Callable[[Sequence[Any], bool], Any]:
     dtype = walks.common_dtype(described)
     if dtype is None or (walk := Walk(described)).sides is None:
-        return lambda _: None
+        return lambda *_: None
     blocks, rows, columns = walk.sides
     if columns.size % 32 and columns.size < walks.SHORT_ROW:
         rows, columns = walk.lengthen_rows(rows, columns)
@@ -31,17 +31,19 @@ def _prepare(
     conversions = list(walk.conversions.items())
     result = walk.shape, dtype, walk.strides(dtype.itemsize)
     # For each result, the operand whose memory it can take, if any.
-    heirs = [None, *(range(spent, spent + results - 1) if spent else [None] * (results - 1))]
-    heirs = [at if at and described[at] == (dtype, result[0], result[2]) else None for at in heirs]
+    fits = [item == (dtype, result[0], result[2]) for item in described]
+    heirs = [None, *(range(state, state + results - 1) if state else [None] * (results - 1))]
+    heirs = [at if at and fits[at] else None for at in heirs]
 
-    def one(args: Sequence[Any]) -> Any:
+    def one(args: Sequence[Any], spare: bool) -> Any:
         if conversions:
             args = walks.converted(args, conversions)
-        out = memory.empty(*result)
+        reuse = spare and fits[0] and memory.is_alone(args[0])
+        out = args[0] if reuse else memory.empty(*result)
         launch(address, tasks, 0, table, *args, out)
         return out
 
-    def several(args: Sequence[Any]) -> Any:
+    def several(args: Sequence[Any], _: bool) -> Any:
         outs = tuple([args[at] if at else memory.empty(*result) for at in heirs])
         launch(address, tasks, 0, table, *walks.converted(args, conversions), *outs)
         return outs
@@ -49,6 +51,8 @@ def _prepare(
     return several if results else one
 
 
-def evaluate(formula: Formula, args: Sequence[Any], spent: int | None = None) -> Any:
-    """The results after the first may be written over the arguments from position `spent` on."""
-    return _prepare(formula, describe(args), spent)(args)
+def evaluate(
+    formula: Formula, args: Sequence[Any], spare: bool = False, state: int | None = None
+) -> Any:
+    """See `kernels.pointwise`. `spare` says that nothing else refers to the first argument."""
+    return _prepare(formula, describe(args), state)(args, spare)

@@ -268,8 +268,9 @@ class Pointer(Traced):
                 _call(name, ir.VoidType(), vector.value, address, I32(1), mask)
 
     def prefetch(self) -> None:
+        """Start bringing this cache line nearer. Any address will do."""
         address = code.bitcast(self.value, ir.IntType(8).as_pointer())
-        _call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        _call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
 
     def scratch(self, size: int) -> Pointer:
         """Room on the stack for `size` elements like these."""

@@ -79,3 +79,11 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any], strides: Any = None) -> 
             return np.ndarray(shape, dtype, raw, offset, strides)
     raw, offset = _grow(shelf, size)
     return np.ndarray(shape, dtype, raw, offset, strides)
+
+
+def is_alone(array: Buffer) -> bool:
+    """Whether `array` is on a buffer of the pool, with no other array on it."""
+    for raw, _ in _shelf(array.shape, array.itemsize)[0]:
+        if raw is array.base:
+            return getrefcount(raw) == _IDLE + 1
+    return False

@@ -28,7 +28,8 @@ def elementwise(
     **rules: Callable[..., Value] | None,
 ) -> Op:
     """An op whose formula and rules each become one pass of a kernel on large arrays."""
-    fused = {argument: rule and pointwise(rule) for argument, rule in rules.items()}
+    only = sum(rule is not None for rule in rules.values()) == 1
+    fused = {argument: rule and pointwise(rule, last_use=only) for argument, rule in rules.items()}
     return Op(name, pointwise(formula), kind, **fused)
 
 

@@ -42,9 +42,11 @@ def moments(x: Value, axes: Axes) -> tuple[Value, Value]:
     return center, _sum(_squared_distance, axes, x, center) / count(x.shape, axes)
 
 
-@pointwise
 def _slope(g: Value, x: Value, center: Value, scale: Value, tilt: Value, level: Value) -> Value:
     return (g - (x - center) * tilt - level) * scale
+
+
+_last_slope = pointwise(_slope, last_use=True)
 
 
 def _standardize(
@@ -67,7 +69,7 @@ def _standardize_rule(
     to_bias = total(g, axes, None)
     to_weight = _sum(_weighted_distance, axes, g, x, center) * inverse
     n = count(x.shape, axes) or 1
-    to_x = _slope(g, x, center, scale, to_weight * inverse / n, to_bias / n)
+    to_x = _last_slope(g, x, center, scale, to_weight * inverse / n, to_bias / n)
     return to_x, to_weight.flatten(), to_bias.flatten()
 
 
