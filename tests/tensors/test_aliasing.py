@@ -218,6 +218,7 @@ def test_array_that_was_handed_out_never_changes():
 
 def test_filling_a_table_does_not_copy_it_for_each_row():
     table = gg.zeros(1000, 1000)
+    table[0][0] += 1  # The first use of a large array may load the kernels.
     tracemalloc.start()
     for row in range(5):
         table[row] = row

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from glassgrad.ops import elementwise, indexing
 from glassgrad.ops import shaping as ops
 from glassgrad.tensors import aliasing, probabilities
 from glassgrad.tensors.arguments import Dims, Size, numpy_names, to_axes, to_axis, to_shape
-from glassgrad.tensors.convert import Operand, as_tensor, promote
+from glassgrad.tensors.convert import Operand, as_tensor, is_tracked, promote
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
@@ -25,6 +25,7 @@ __all__ = [
     "transpose", "unbind", "unflatten", "unsqueeze", "vstack",
 ]  # fmt: skip
 
+_MOST_PIECES = 32
 _NO_VIEW = (
     "view() had to copy a transposed or strided tensor, which would not see this write. "
     "Write to that tensor by index, or use reshape() if a copy is wanted."
@@ -228,6 +229,22 @@ def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     return x[*[slice(None)] * axis, first : first + length]
 
 
+def pieces(x: Tensor, axis: int, cuts: Sequence[int], drop: bool = False) -> Iterator[Tensor]:
+    """The views between the cuts along an axis. With `drop` they are one wide, and lose it."""
+    before, count = (slice(None),) * axis, len(cuts) - 1
+    if count <= _MOST_PIECES or not is_tracked(x):
+        for start, end in itertools.pairwise(cuts):
+            yield x[*before, start if drop else slice(start, end)]
+        return
+    # A piece's gradient is as large as what it was cut from. Cutting in stages keeps the work
+    # of the backward pass from growing as the square of their number.
+    step = -(-count // _MOST_PIECES)
+    for first in range(0, count, step):
+        group = cuts[first : first + step + 1]
+        block = x[*before, group[0] : group[-1]]
+        yield from pieces(block, axis, [cut - group[0] for cut in group], drop)
+
+
 @numpy_names
 def split(x: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Cut x into pieces of one size (the last may be smaller), or of the listed sizes."""
@@ -241,7 +258,7 @@ def split(x: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Ten
         raise ValueError(f"split_size must be positive, not {split_size}.")
     else:
         cuts = [*range(0, length or 1, split_size or 1), length]
-    return tuple(x[*[slice(None)] * axis, start:end] for start, end in itertools.pairwise(cuts))
+    return tuple(pieces(x, axis, cuts))
 
 
 @numpy_names
@@ -256,4 +273,4 @@ def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """The slices along a dimension."""
     axis = to_axis(dim, x.ndim)
-    return tuple(x[*[slice(None)] * axis, at] for at in range(x.shape[axis]))
+    return tuple(pieces(x, axis, range(x.shape[axis] + 1), drop=True))

@@ -13,7 +13,7 @@ import numpy as np
 from glassgrad.arrays import Array, Shape
 from glassgrad.engine import Node, Value, Variable
 from glassgrad.ops import elementwise
-from glassgrad.tensors import aliasing, devices, gradients, numpy_calls, pointwise
+from glassgrad.tensors import aliasing, devices, gradients, numpy_calls, pointwise, shaping
 from glassgrad.tensors.convert import (
     DType,
     Operand,
@@ -273,7 +273,7 @@ class Tensor(Methods):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
-        return map(self.__getitem__, range(len(self)))
+        return shaping.pieces(self, 0, range(len(self) + 1), drop=True)
 
     def __contains__(self, value: Operand) -> bool:
         return bool(pointwise.eq(self, value).any())
