@@ -26,11 +26,25 @@ def ten_epochs(data):
 
 
 def early_stopping(data):
-    model, (train, val) = convnet(nn), random_split(data, [55_000, 5_000])
-    optimizer = gg.optim.AdamW(model.parameters(), lr=1e-3, weight_decay=0.05)
-    scheduler = gg.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.3, patience=2)
-    settings = {"optimizer": optimizer, "scheduler": scheduler, "epochs": 60, "patience": 6}
-    gg.fit(model, batches(train, shuffle=True), batches(val), **settings, **SCORES)
+    train, val = random_split(data, [55_000, 5_000])
+    layers = []
+    for before, width, dropout in (1, 32, 0.1), (32, 64, 0.25):
+        layers += [nn.Conv2d(before, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU()]
+        layers += [nn.MaxPool2d(2), nn.Dropout(dropout)]
+    layers += [nn.Flatten(), nn.Linear(3136, 256), nn.BatchNorm1d(256), nn.ReLU()]
+    model = nn.Sequential(*layers, nn.Dropout(0.4), nn.Linear(256, 10))
+    optimizer = gg.optim.AdamW(model.parameters(), lr=2e-3, weight_decay=0.05)
+    gg.fit(
+        model,
+        batches(train, shuffle=True),
+        batches(val),
+        loss=nn.CrossEntropyLoss(label_smoothing=0.1),
+        optimizer=optimizer,
+        scheduler=gg.optim.lr_scheduler.CosineAnnealingLR(optimizer, 25),
+        epochs=25,
+        patience=6,
+        metrics=["accuracy"],
+    )
     return model
 
 

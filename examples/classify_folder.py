@@ -13,9 +13,18 @@ from glassgrad import data, nn
 normalize = data.Normalize(MEAN, STD)
 
 
+def keep_statistics(layer, inputs):
+    """A few small batches would spoil the statistics that batch norm has from ImageNet."""
+    layer.eval()
+
+
 def network(classes, pretrained):
     if pretrained:
-        return resnet18(nn, len(classes))
+        model = resnet18(nn, len(classes))
+        for layer in model.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.register_forward_pre_hook(keep_statistics)
+        return model
     layers = []
     for before, width in (3, 16), (16, 32), (32, 64):
         layers += [nn.Conv2d(before, width, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
@@ -39,14 +48,18 @@ def train(args):
     val = data.DataLoader(held_out, 32, transform=normalize)
 
     model = network(classes, args.pretrained)
-    if args.pretrained:  # Every layer but the last, which was for ImageNet's classes.
-        model.load_state_dict(gg.load(weights_file()) | dict(model.fc.named_parameters("fc")))
+    groups = model.parameters()
+    if args.pretrained:  # The last layer is new. The others are loaded, and change slowly.
+        new = dict(model.fc.named_parameters("fc"))
+        model.load_state_dict(gg.load(weights_file()) | new)
+        loaded = [p for name, p in model.named_parameters() if name not in new]
+        groups = [{"params": new.values()}, {"params": loaded, "lr": 2e-4}]
     history = gg.fit(
         model,
         batches,
         val,
         loss=nn.CrossEntropyLoss(),
-        optimizer=gg.optim.Adam(model.parameters(), lr=3e-4 if args.pretrained else 2e-3),
+        optimizer=gg.optim.Adam(groups, lr=2e-3),
         epochs=args.epochs or (10 if args.pretrained else 60),
         patience=3 if args.pretrained else 10,
         metrics=["accuracy"],

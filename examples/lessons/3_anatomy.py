@@ -26,10 +26,10 @@ rows = {
     "max pool": largest[0],
     "average pool": averaged[0],
 }
-layout = [["image", *[f"{name} {n}" for n in range(6)]] for name in rows]
-layout += [["image", *["flatten"] * 6], ["image", *["dense"] * 6]]
+grid = [["image", *[f"{name} {n}" for n in range(6)]] for name in rows]
+grid += [["image", *["flatten"] * 6], ["image", *["dense"] * 6]]
 figure, panels = plt.subplot_mosaic(
-    layout, figsize=(7.5, 6.5), width_ratios=[1.6] + [1] * 6, height_ratios=[1] * 5 + [0.3, 1]
+    grid, figsize=(8, 6), height_ratios=[1] * 5 + [0.3, 1], layout="constrained"
 )
 panels["image"].imshow(image[0, 0].numpy(), "Greys")
 panels["image"].set(title="image", anchor="NW", xticks=[], yticks=[])
@@ -42,7 +42,9 @@ for name, maps in rows.items():
 panels["flatten"].imshow(flat.numpy(), "RdBu_r", vmin=-strongest, vmax=strongest, aspect="auto")
 panels["flatten"].set(xticks=[], yticks=[], ylabel="flatten")
 panels["dense"].bar(range(10), chances[0].numpy())
-panels["dense"].set(xticks=range(10), ylabel="dense,\nsoftmax")
+panels["dense"].set(xticks=range(10), ylabel="dense, softmax")
+for panel in panels.values():
+    panel.yaxis.label.set(rotation=0, ha="right", va="center")
 
 shapes = (image, convolved, largest, flat, chances)
 print("Shapes:", " -> ".join(str(t.shape[1:]) for t in shapes))

@@ -14,6 +14,11 @@ figure, panels = plt.subplots(1, 4, figsize=(13, 3), layout="constrained")
 
 # Hidden units differ only below 0: flat, a fixed slope of 0.01, or a slope that is learned.
 units = {"ReLU": nn.ReLU, "Leaky ReLU": nn.LeakyReLU, "PReLU": lambda: nn.PReLU(32)}
+styles = {
+    "ReLU": {"color": "C0", "lw": 4},
+    "Leaky ReLU": {"color": "C1", "ls": "--"},
+    "PReLU": {"color": "C2", "lw": 0.5, "zorder": 1},
+}
 for name, unit in units.items():
     scores = []
     for seed in SEEDS:
@@ -24,8 +29,7 @@ for name, unit in units.items():
     print(f"{name:11} test accuracy {spread(scores)}")
     z = gg.linspace(-2, 1, 31)
     curves = model[1](z[:, None].expand(31, 32)).numpy()
-    style = {"color": f"C{list(units).index(name)}", "alpha": 0.3 if name == "PReLU" else 1}
-    panels[0].plot(z.numpy(), curves, **style)[0].set_label(name)
+    panels[0].plot(z.numpy(), curves, **styles[name])[0].set_label(name)
 slopes = model[1].weight
 print(f"PReLU's 32 slopes began at 0.25, and now run from {slopes.min():.2f} to {slopes.max():.2f}")
 panels[0].set(title="hidden units", xlabel="input")
@@ -58,5 +62,5 @@ chances = outputs(10, digit, nn.CrossEntropyLoss()).softmax(1)
 print(f"softmax + cross-entropy: which digit, {gg.training.accuracy(chances, test_digit):.1%}")
 hardest = chances.amax(1).argmin()
 panels[3].bar(range(10), chances[hardest].numpy())
-panels[3].set(title=f"softmax: the least sure image, a {test_digit[hardest]}", xticks=range(10))
+panels[3].set(title=f"softmax: the least sure, a {test_digit[hardest]}", xticks=range(10))
 save(figure, "units.png")

@@ -79,6 +79,7 @@ def main(task):
         results = {"plain": [plain(*case) for case in CASES], "unbroken": noisy()}
         noisy(f"{rank}.checkpoint", epochs=2)
         results["resumed"] = noisy(f"{rank}.checkpoint")
+        results["threads"] = gg.kernels.get_num_threads()
         gg.save(results | {"next draw": gg.rand(1).item()}, f"{rank}.results")
     elif task == "other splits":
         noisy(seed=rank)

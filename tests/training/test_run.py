@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import glassgrad as gg
+from benchmarks.workloads import convnet
 from tests.training import job
 
 
@@ -24,6 +25,18 @@ def test_after_a_kill_during_a_save_a_run_resumes_to_the_same_bits(tmp_path, cap
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 9
     assert job.noisy(tmp_path / "run.safetensors") == job.noisy()
     assert "after epoch 1." in capsys.readouterr().out
+
+
+def test_a_network_large_enough_for_the_kernels_resumes_to_the_same_bits(tmp_path):
+    def train(epochs, checkpoint=None):
+        gg.manual_seed(0)
+        model, data = convnet(gg.nn), (gg.randn(24, 1, 28, 28), gg.randint(0, 10, (24,)))
+        options = {"loss": gg.nn.CrossEntropyLoss(), "batch_size": 16, "checkpoint": checkpoint}
+        gg.fit(model, data, optimizer=gg.optim.Adam(model.parameters()), epochs=epochs, **options)
+        return [p.numpy().tobytes() for p in model.parameters()]
+
+    train(1, tmp_path / "run.safetensors")
+    assert train(3, tmp_path / "run.safetensors") == train(3)
 
 
 def test_a_finished_run_is_not_repeated_but_can_be_lengthened(tmp_path):

@@ -23,6 +23,7 @@ def launch():
         command = [mpiexec, "-n", "2", sys.executable, job.__file__, task]
         # MPICH ends a job that hangs, and all its processes, after this many seconds.
         env = os.environ | {"MPIEXEC_TIMEOUT": "100"}
+        env.pop("OMP_NUM_THREADS", None)
         run = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
         assert "TIMED OUT" not in (run.stdout + run.stderr).upper()
         return run
@@ -53,6 +54,10 @@ def test_all_processes_end_with_the_same_model_history_and_random_stream(togethe
 
 def test_a_shared_run_resumes_to_the_same_bits(together):
     assert together[2][0]["resumed"] == together[2][0]["unbroken"]
+
+
+def test_processes_on_one_machine_divide_its_cores(together):
+    assert together[2][0]["threads"] <= max(1, os.cpu_count() // 2)
 
 
 def test_one_process_writes_and_prints(together):

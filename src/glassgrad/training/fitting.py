@@ -136,8 +136,7 @@ def _epoch(run: Run, scorer: Scorer, report: _Report) -> None:
         score(run.model, run.val, run.team.shards(run.val._plan()), scorer)
         results |= {f"val_{name}": x for name, x in means(run.team.gather(scorer.sums)).items()}
     report.results(results, epoch)
-    for name, value in (results | {"lr": lr}).items():
-        run.history.setdefault(name, []).append(value)
+    run.history._add(results | {"lr": lr})
     if run.history.best_epoch == epoch:
         run.best = run.weights()
     if isinstance(run.scheduler, lr_scheduler.ReduceLROnPlateau):

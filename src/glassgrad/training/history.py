@@ -1,6 +1,7 @@
 """`History`: what `fit` measured in each epoch."""
 
 import math
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
@@ -8,19 +9,24 @@ from glassgrad.extras import require
 
 
 class History(dict[str, list[float]]):
-    """One number an epoch under each name: "loss", "val_loss", the metrics likewise, and "lr"."""
+    """One number an epoch under each name: "loss", "val_loss", the metrics likewise, and "lr".
+
+    `best_epoch` is the first epoch with the lowest validation loss, counted from 1, or None.
+    """
+
+    best_epoch: int | None = None
 
     @property
     def epochs(self) -> int:
         """How many epochs have run."""
         return len(self.get("loss", ()))
 
-    @property
-    def best_epoch(self) -> int | None:
-        """The first epoch with the lowest validation loss, counted from 1, or None."""
-        losses = enumerate(self.get("val_loss", ()), 1)
-        finite = [(loss, epoch) for epoch, loss in losses if math.isfinite(loss)]
-        return min(finite)[1] if finite else None
+    def _add(self, results: Mapping[str, float]) -> None:
+        lowest = self["val_loss"][self.best_epoch - 1] if self.best_epoch else math.inf
+        for name, value in results.items():
+            self.setdefault(name, []).append(value)
+        if results.get("val_loss", math.inf) < lowest:
+            self.best_epoch = self.epochs
 
     def plot(self, path: str | PathLike[str] | None = None) -> Any:
         """Draw the loss and each metric by epoch. Returns the figure, and saves it to `path`."""

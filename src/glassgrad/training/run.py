@@ -89,6 +89,7 @@ class Run:
             "scheduler": self.scheduler and type(self.scheduler).__name__,
             "batch_size": self.train.batch_size,
             "metrics": self.metrics,
+            "classes": [str(name) for name in getattr(self.train.dataset, "classes", ())],
         }
         for name, loader in ("training", self.train), ("validation", self.val):
             setup[f"{name} examples"] = loader and len(loader.dataset)
@@ -117,6 +118,7 @@ class Run:
             "optimizer": self.optimizer.state_dict(),
             "scheduler": self.scheduler and self.scheduler.state_dict(),
             "history": dict(self.history),
+            "best_epoch": self.history.best_epoch,
             "setup": self._setup(),
             "streams": streams,
         }
@@ -127,6 +129,7 @@ class Run:
             self.scheduler.load_state_dict(state["scheduler"])
         self.optimizer.load_state_dict(state["optimizer"])
         self.history, self.best = History(state["history"]), state["best"]
+        self.history.best_epoch = state["best_epoch"]
         if self.team.rank < len(state["streams"]):
             self._set_streams(state["streams"][self.team.rank])
         else:
