@@ -55,8 +55,8 @@ def _cosine(x, y, dim=-1):
 
 
 def _long(x, dim=-1):
-    """A vector shorter than eps has no direction to differentiate."""
-    return np.all(np.linalg.norm(x, axis=dim) > 1e-5)
+    """In either library, a direction's second derivative has rounding of 1e-16 / length²."""
+    return np.all(np.linalg.norm(x, axis=dim) > 1e-2)
 
 
 @st.composite

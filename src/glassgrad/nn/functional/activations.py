@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from glassgrad.arrays import random_words
 from glassgrad.nn.functional.checks import check_channels, like_weight
 from glassgrad.ops import activations as ops
 from glassgrad.ops import elementwise, shaping
@@ -84,7 +85,8 @@ def _drop(x: Tensor, shape: tuple[int, ...], p: float, training: bool, inplace: 
     if not training or p == 0:
         return x
     count = math.prod(shape)
-    noise = rng().bit_generator.random_raw(-(-count // 4)).view(np.uint16)[:count]
+    words = random_words(rng().bit_generator.random_raw() >> 1, -(-count // 4))
+    noise = words.view(np.uint16)[:count]
     if len(shape) == 4:
         # Laid out as images are in memory, whatever the layout of this one.
         noise = noise.reshape(shape[0], *shape[2:], shape[1]).transpose(0, 3, 1, 2)
