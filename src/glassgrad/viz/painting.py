@@ -10,7 +10,7 @@ from glassgrad.arrays import Array
 from glassgrad.engine import Constant, Node
 from glassgrad.engine.graph import TINY
 from glassgrad.viz.faces import Face
-from glassgrad.viz.markup import cell, patch, table, text
+from glassgrad.viz.markup import cell, patch, printable, table, text
 from glassgrad.viz.numbers import (
     ALARM,
     GREY,
@@ -33,8 +33,9 @@ LONGEST_ROW = 8
 
 
 def _lines(words: str, size: int, colour: str, width: int, bold: bool = False) -> list[list[str]]:
-    lines = [line for part in words.splitlines() for line in textwrap.wrap(part, width)]
-    return [[cell(text(line, size, colour, bold), align="left")] for line in lines]
+    lines = textwrap.wrap(printable(words), width, break_long_words=False, break_on_hyphens=False)
+    # The spaces leave room for a browser, which may set a line wider than Graphviz measured it.
+    return [[cell(text(f"{line}   ", size, colour, bold), align="left")] for line in lines]
 
 
 def _frame(parts: list[str], colour: str = BORDER, border: int = 1, fill: str = "white") -> str:
@@ -54,7 +55,7 @@ def _heading(title: str, aside: str = "", path: str = "") -> str:
 def _alarm(faults: list[list[str]]) -> str:
     rows = []
     for headline, *details in faults:
-        rows.append([cell(text(headline, 13, "white", bold=True), align="left")])
+        rows += _lines(headline, 13, "white", 56, bold=True)
         rows += [row for line in details for row in _lines(line, 11, "white", 64)]
     return table(rows, bgcolor=ALARM, cellpadding=3)
 

@@ -55,7 +55,7 @@ class Picture:
             "gradients",
             graph_attr={
                 "rankdir": "LR" if self.horizontal else "TB",
-                "ranksep": "0.25",
+                "ranksep": "0.35" if self.horizontal else "0.25",
                 "nodesep": "0.25",
                 "pad": "0.15",
                 "fontname": FONT,

@@ -129,6 +129,7 @@ def plot_filters(layer: Any) -> "Figure":
         row, column = divmod(number, columns)
         image = axes.imshow(tile, extent=(column, column + 0.88, row + 0.88, row), **look)
     axes.set(xlim=(0, columns - 0.12), ylim=(rows - 0.12, 0), title=title)
+    axes.set_aspect(filters.shape[2] / filters.shape[3])
     axes.set_axis_off()
     if channels != 3:
         figure.colorbar(image, ax=axes, label="weight")

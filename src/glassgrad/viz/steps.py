@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.arrays import Array
-from glassgrad.engine import Node
+from glassgrad.engine import Constant, Node
 from glassgrad.viz import rules
 from glassgrad.viz.faults import source_line
 from glassgrad.viz.layers import argument_name
@@ -82,6 +82,11 @@ class Story:
             "grad": _tensor(record.grads.get(node)),
             "held": _tensor(record.held.get(node)),
             "faults": self.picture.faults.get(node, []),
+            "constants": [
+                [printable(constant.name or "input"), _tensor(constant.value)]
+                for constant in (node.constants or {}).values()
+                if isinstance(constant, Constant)
+            ],
             "shares": [self._share(node, values, *share) for share in record.shares(node)],
         }
 

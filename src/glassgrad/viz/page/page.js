@@ -106,10 +106,11 @@ function tellStart() {
 }
 
 function tellForward(node) {
-  const inputs = node.shares.map((share) => nodes[share.parent]);
+  const parents = node.shares.map((share) => nodes[share.parent]);
+  const inputs = [...node.constants, ...parents.map((parent) => [parent.title, parent.value])];
   return [
     ...heading("Forward", node),
-    part("Takes", equation(listed(inputs, (input) => term(input.title, input.value)))),
+    part("Takes", equation(listed(inputs, ([name, value]) => term(name, value)))),
     part("Gives", equation(term("data", node.value))),
     captureHint(node.value),
   ];
@@ -245,8 +246,8 @@ function fit() {
 function bringIntoView(card) {
   const box = card.getBoundingClientRect();
   const frame = svg.getBoundingClientRect();
-  const outside = box.left < frame.left || box.right > frame.right || box.top < frame.top || box.bottom > frame.bottom;
-  if (outside) pan(middle(box), middle(frame));
+  const gaps = [box.left - frame.left, frame.right - box.right, box.top - frame.top, frame.bottom - box.bottom];
+  if (Math.min(...gaps) < 0) pan(middle(box), middle(frame));
 }
 
 let pressed = null;
@@ -291,6 +292,7 @@ function go(step) {
   const { node, tell } = steps[current];
   byId("step").replaceChildren(...tell(node).filter(Boolean));
   byId("slider").value = current;
+  byId("step").parentElement.scrollTop = 0;
   byId("counter").value = `${current + 1} of ${steps.length}`;
   byId("first").disabled = byId("back").disabled = current === 0;
   byId("next").disabled = byId("last").disabled = current === steps.length - 1;

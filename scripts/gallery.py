@@ -1,0 +1,138 @@
+"""Redraw the pictures in docs/gallery: python scripts/gallery.py"""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits
+
+import glassgrad as gg
+import glassgrad.nn.functional as F
+from glassgrad import nn
+
+ROOT = Path(__file__).parent.parent
+WORKLOADS = runpy.run_path(str(ROOT / "benchmarks" / "workloads.py"))
+
+
+def digits(count):
+    """Handwritten digits from scikit-learn, enlarged from 8 to 28 pixels a side."""
+    data = load_digits()
+    small = [Image.fromarray(np.float32(image / 16)) for image in data.images[:count]]
+    images = np.stack([image.resize((28, 28), Image.Resampling.BICUBIC) for image in small])
+    return images[:, None].clip(0, 1), data.target[:count]
+
+
+def classified(model, x, labels):
+    loss = F.cross_entropy(model(gg.tensor(x, name="x")), labels)
+    loss.name = "loss"
+    loss.backward()
+    return gg.draw(loss, model)
+
+
+def scalar():
+    a = gg.tensor(2.0, requires_grad=True, name="a")
+    b = gg.tensor(-0.25, requires_grad=True, name="b")
+    loss = (a * b + a).tanh()
+    loss.backward()
+    return gg.draw(loss)
+
+
+def xor():
+    model = nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 1))
+    x = gg.tensor([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], name="x")
+    y = gg.tensor([[0.0], [1.0], [1.0], [0.0]], name="y")
+    loss = nn.MSELoss()(model(x), y)
+    loss.name = "loss"
+    loss.backward()
+    return gg.draw(loss)
+
+
+def convnet():
+    return classified(WORKLOADS["convnet"](nn), *digits(64))
+
+
+class Block(nn.Module):
+    def __init__(self, channels):
+        self.conv1 = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.norm = nn.BatchNorm2d(channels)
+        self.conv2 = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+
+    def forward(self, x):
+        return x + self.conv2(self.norm(self.conv1(x)).relu())
+
+
+class ResNet(nn.Module):
+    def __init__(self):
+        self.stem = nn.Conv2d(1, 16, 3, stride=2, padding=1)
+        self.blocks = nn.Sequential(*(Block(16) for _ in range(8)))
+        self.head = nn.Linear(16, 10)
+
+    def forward(self, x):
+        return self.head(self.blocks(self.stem(x)).mean((2, 3)))
+
+
+def residual():
+    return classified(ResNet(), *digits(16))
+
+
+def sigmoids():
+    hidden = [layer for _ in range(20) for layer in (nn.Linear(32, 32), nn.Sigmoid())]
+    return nn.Sequential(*hidden, nn.Linear(32, 10))
+
+
+def deep():
+    return classified(sigmoids(), gg.randn(64, 32), np.arange(64) % 10)
+
+
+def nan():
+    with gg.capture():
+        p = gg.tensor([0.9, 0.5, 0.2], requires_grad=True, name="p")
+        loss = gg.log(p - 0.25).sum()
+    loss.backward()
+    return gg.draw(loss)
+
+
+class Faulty(nn.Module):
+    def __init__(self):
+        self.hidden, self.relu = nn.Linear(20, 32), nn.ReLU()
+        self.head, self.forgotten = nn.Linear(32, 10), nn.Linear(32, 10)
+        self.hidden.bias.data[8:] = -10
+
+    def forward(self, x):
+        return self.head(self.relu(self.hidden(x)))
+
+
+def faults():
+    with gg.capture():
+        return classified(Faulty(), gg.randn(64, 20), np.arange(64) % 10)
+
+
+def plots():
+    model = sigmoids()
+    F.cross_entropy(model(gg.randn(64, 32)), np.arange(64) % 10).backward()
+    yield "flow", gg.viz.plot_gradient_flow(model)
+
+    model, (images, labels) = WORKLOADS["lenet"](nn), digits(1024)
+    optimizer = gg.optim.Adam(model.parameters(), lr=3e-3)
+    for batch in np.tile(np.arange(1024), 5).reshape(-1, 64):
+        optimizer.zero_grad()
+        F.cross_entropy(model(images[batch]), labels[batch]).backward()
+        optimizer.step()
+    yield "filters", gg.viz.plot_filters(model[0])
+    yield "maps", gg.viz.plot_feature_maps(model, images[3], channels=6)
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for picture in scalar, xor, convnet, residual, deep, nan, faults:
+        gg.manual_seed(0)
+        picture().save(folder / f"{picture.__name__}.svg")
+    scalar().save(folder / "steps.html")
+    for name, figure in plots():
+        figure.savefig(folder / f"{name}.png", dpi=100)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs" / "gallery")

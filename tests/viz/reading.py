@@ -1,0 +1,69 @@
+"""Reading a drawing's DOT back, and the networks that several tests draw."""
+
+import html
+import itertools
+import re
+
+import numpy as np
+
+import glassgrad as gg
+import glassgrad.nn.functional as F
+from glassgrad import nn
+
+AWKWARD_NAMES = [
+    "say \"hi\" 'twice'",
+    "<b>bold</b>",
+    "</script><!--",
+    "a|{b}",
+    "C:\\new\\N\\G\\l\\",
+    "βάρος вес",
+    "&amp; &#65; a&b",
+    "]",
+    "$x$ ${story}",
+]
+
+
+def words(label):
+    """The texts in a label, with plain signs for the typographic ones."""
+    texts = re.findall(r">([^<>]+)<", label)
+    signs = str.maketrans({"\N{MULTIPLICATION SIGN}": "x", "\N{MINUS SIGN}": "-"})
+    return [html.unescape(text).translate(signs).strip() for text in texts if text.strip()]
+
+
+def cards(drawing):
+    """Each node of the picture as its texts, joined by spaces."""
+    labels = re.findall(r"^\s*\w+ \[label=(<<TABLE.*)$", drawing.source, re.MULTILINE)
+    return [" ".join(words(label)) for label in labels]
+
+
+def card(drawing, start):
+    (found,) = [text for text in cards(drawing) if text.startswith(start)]
+    return found
+
+
+def legend(drawing):
+    return " ".join(words(drawing.source.splitlines()[-2]))
+
+
+def edges(drawing):
+    return re.findall(r"^\s*(\w+) -> (\w+)", drawing.source, re.MULTILINE)
+
+
+def leaf(value, name=None):
+    return gg.tensor(value, requires_grad=True, name=name)
+
+
+def classify(model, *shape):
+    loss = F.cross_entropy(model(gg.randn(*shape)), np.arange(shape[0]) % 2)
+    loss.backward()
+    return loss
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(20, 32), nn.ReLU(), nn.Linear(32, 10))
+
+
+def sigmoids(widths):
+    pairs = itertools.pairwise(widths)
+    hidden = [layer for a, b in pairs for layer in (nn.Linear(a, b), nn.Sigmoid())]
+    return nn.Sequential(*hidden, nn.Linear(widths[-1], 10))
