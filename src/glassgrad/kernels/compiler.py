@@ -96,7 +96,7 @@ def compile_cached(compiler: Any, function: Any, signature: Any, **options: Any)
     options.update(error_model="numpy", _nrt=False)
     try:
         return compiler(signature, cache=True, **options)(copy)
-    except (RuntimeError, OSError):
+    except Exception:  # no writable folder, a full disk or a damaged file; other errors recur
         return compiler(signature, **options)(copy)
 
 

@@ -31,7 +31,7 @@ from glassgrad.kernels.threads import launch
 
 # The rows of a tile, by its width in vectors. With b's vectors they fill the registers: 32 with
 # AVX-512, else 16. More than eight rows would leave too few integer registers for their offsets.
-TILE_ROWS = {4: 6, 3: 8, 2: 8, 1: 8} if VECTOR_BYTES == 64 else {2: 6, 1: 8}
+TILE_ROWS = {4: 6, 3: 6, 2: 8, 1: 8} if VECTOR_BYTES == 64 else {2: 6, 1: 8}
 WIDEST = max(TILE_ROWS)
 ROW_UNIT = 24  # a multiple of every tile's rows
 DEPTH = 256  # how far k runs before the tile is stored
@@ -77,7 +77,8 @@ def _pack(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, width: A
     for transposed in either(p.b_column > 1):
         if not transposed:
             for k in span(0, depth):
-                for at in span(0, columns, lanes):
+                # Vectors past the strip's width are overwritten by the next row.
+                for at in range(0, WIDEST * lanes, lanes):
                     (panel + k * width + at).store((b + k * p.b_row + at).load(columns - at))
             continue
         for at in span(0, columns, lanes):
@@ -90,28 +91,32 @@ def _pack(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, width: A
 
 def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -> None:
     """Work down a strip of `vectors` vectors, one tile at a time."""
-    column, columns, start, depth = strip
+    column, columns, start, depth, ahead = strip
     lanes, height = b.lanes, TILE_ROWS[vectors]
     parts = [(at * lanes, None) for at in range(vectors - 1)]
     parts.append(((vectors - 1) * lanes, columns - (vectors - 1) * lanes))
     a, out = p.a + job.a + (column if p.depthwise else 0), p.out + job.out + column
-    biases = [Cell(Lanes.full(0, b.dtype)) for _ in parts]
-    with when((p.has_bias > 0) & (start < 1)):
-        for bias, (at, count) in zip(biases, parts, strict=True):
-            bias.now = (p.bias + job.bias + column + at).load(count)
+    bias, biased = p.bias + job.bias + column, select((p.has_bias > 0) & (start < 1), columns, 0)
 
+    # Each tile asks for one cache line from every row of the strip that comes next.
+    upcoming, far = Cell(ahead), select(p.b_column > 1, p.b_column, p.b_row)
     for top in span(0, job.m, height):
+        line = upcoming.now
+        upcoming.now = select(top < (WIDEST - 1) * height, line + lanes, line)
         # Past the last row the tile repeats it, and does not store it.
         rows = [p.rows[job.rows + least(top + i, job.m - 1)] for i in range(height)]
-        tile = [[Cell(bias.now) for bias in biases] for _ in rows]
+        biases = [(bias + at).load(biased - at) for at, _ in parts]
+        tile = [[Cell(each) for each in biases] for _ in rows]
         for k in span(0, depth):
             factors = [(b + k * b_row + at).load() for at, _ in parts]
             source = a + p.steps[start + k]
+            if vectors == WIDEST:
+                (line + k * far).prefetch()
             for row, sums in zip(rows, tile, strict=True):
                 scalar = None if p.depthwise else (source + row).splat()
                 for total, factor, (at, count) in zip(sums, factors, parts, strict=True):
                     value = (source + row + at).load(count) if scalar is None else scalar
-                    total.now += value * factor
+                    total.now = (total.now + value * factor).pinned()
         for adding in either((job.accumulate > 0) | (start > 0)):
             for i, sums in enumerate(tile):
                 with when(top + i < job.m):
@@ -138,9 +143,11 @@ def _do_job(p: Any, at: Any, depth: Any) -> None:
             with when(packed):
                 _pack(panel, b, p, here, columns, vectors * lanes)
             source, b_row = select(packed, panel, b), select(packed, vectors * lanes, p.b_row)
+            below = p.b + job.b + (start + here) * p.b_row
+            ahead = select(column + columns < job.n, b + columns * p.b_column, below)
             for width in TILE_ROWS:
                 with when((vectors >= width) & (vectors <= width)):
-                    _tiles(p, job, source, b_row, width, (column, columns, start, here))
+                    _tiles(p, job, source, b_row, width, (column, columns, start, here, ahead))
 
 
 @kernel(Product)

@@ -20,6 +20,9 @@ TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
 _FEATURES = TARGET[2].split(",")
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 
+# How many elements further on a kernel asks for the memory that it will need.
+AHEAD = 8192
+
 I32, I64 = ir.IntType(32), ir.IntType(64)
 _FLOATS = {4: ir.FloatType(), 8: ir.DoubleType()}
 
@@ -175,6 +178,14 @@ class Lanes(Traced):
         operands = [operand.value for operand in (self, *others)]
         return Lanes(_call(f"llvm.{intrinsic}.{_suffix(kind)}", kind, *operands))
 
+    def pinned(self) -> Lanes:
+        """The same, but computed by this point. Left alone, LLVM may first do every load of a
+        loop, and then run out of registers."""
+        if not TARGET[0].startswith("x86"):
+            return self
+        kind = ir.FunctionType(self.value.type, [self.value.type])
+        return Lanes(code.asm(kind, "", "=v,0,~{memory}", [self.value], side_effect=True))
+
     def bits(self) -> Int:
         integers = ir.VectorType(ir.IntType(8 * self.dtype.itemsize), self.value.type.count)
         return Int(code.bitcast(self.value, integers))
@@ -269,8 +280,9 @@ class Pointer(Traced):
 
     def prefetch(self) -> None:
         """Start bringing this cache line nearer. Any address will do."""
+        """Start bringing this cache line nearer. Any address will do."""
         address = code.bitcast(self.value, ir.IntType(8).as_pointer())
-        _call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+        _call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
     def scratch(self, size: int) -> Pointer:
         """Room on the stack for `size` elements like these."""
@@ -320,6 +332,12 @@ def span(start: Any, stop: Any, step: Any = 1) -> Iterator[Any]:
     ends = [end.value if isinstance(end, Int) else I64(end) for end in (start, stop, step)]
     with cgutils.for_range_slice(code, *ends) as (index, _):
         yield Int(index)
+        # The loops are unrolled by hand where that pays. LLVM doing more would spill registers.
+        body = code.block
+    hint = code.module.add_metadata([ir.MetaDataString(code.module, "llvm.loop.unroll.disable")])
+    loop = code.module.add_metadata([ir.MetaDataString(code.module, str(len(code.module.metadata)))])
+    loop.operands = (loop, hint)
+    body.terminator.set_metadata("llvm.loop", loop)
 
 
 def when(condition: Mask) -> Any:

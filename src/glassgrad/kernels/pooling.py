@@ -10,7 +10,7 @@ import numpy as np
 
 from glassgrad.kernels import layout, memory
 from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, traced
-from glassgrad.kernels.lanes import Cell, Lanes, either, select, span, vectors, when
+from glassgrad.kernels.lanes import AHEAD, Cell, Lanes, either, select, span, vectors, when
 from glassgrad.kernels.layout import PLANS, Array, Shape
 from glassgrad.kernels.threads import launch
 
@@ -55,6 +55,7 @@ def _pool(p: Any, image: Any, at: Any, count: Any, divisor: Any, taps: Iterator[
     result = Cell(Lanes.full(-np.inf if largest else 0, p.image.dtype))
     for tap in taps:
         value = (p.image + image + tap).load(count)
+        (p.image + image + tap + AHEAD // 2).prefetch()
         result.now = np.maximum(result.now, value) if largest else result.now + value
     (p.pooled + at).store(result.now if largest else result.now / divisor.splat(), count)
 
@@ -70,9 +71,11 @@ def _unpool(
         share = unclaimed.now
         if largest:
             value = (p.x + image + tap).load(count)
+            (p.x + image + tap + AHEAD // 2).prefetch()
             wins = (value == peak) | (value != value)
             share, unclaimed.now = select(wins, share, 0), select(wins, 0, share)
         place = p.image + image + tap
+        (place + AHEAD // 2).prefetch()
         place.store(share + place.load(count) if adding else share, count)
 
 

@@ -21,7 +21,7 @@ from numpy.polynomial.polynomial import polyfromroots
 from glassgrad.kernels import contraction, get_num_threads, layout, memory, sums
 from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, run_task, traced
 from glassgrad.kernels.contraction import Job, cuts
-from glassgrad.kernels.lanes import Cell, Lanes, select, span, when
+from glassgrad.kernels.lanes import AHEAD, Cell, Lanes, select, span, when
 from glassgrad.kernels.layout import PLANS, Array, Shape, offsets
 from glassgrad.kernels.threads import launch
 
@@ -128,6 +128,11 @@ def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
 
         source, target = (plane, pixel) if back else (pixel, plane)
         outputs, inputs = matrix.shape
+        if name != "filter":
+            # The processor does not foresee a walk along six rows at once.
+            for y in span(side - 4, side):
+                for x in range(side - 4, side):
+                    (pixel(y, x) + AHEAD).prefetch()
         for y in span(0, inputs):
             line = [source(y, x).load(count) for x in range(inputs)]
             for x, value in enumerate(_times(matrix, line)):
