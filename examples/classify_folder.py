@@ -1,6 +1,7 @@
 """Train a classifier on a folder of images for each class, and use it on new files."""
 
 import argparse
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -122,6 +123,5 @@ args = parser.parse_args()
 try:
     args.run(args)
 except (OSError, ValueError) as error:
-    if gg.training.rank():
-        raise  # Only an uncaught error stops the other processes at once.
-    raise SystemExit(error) from None
+    sys.tracebacklimit = 0  # The message says it all.
+    raise error from None
