@@ -6,7 +6,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Target:
             )
         self.fn, self.vjp, self.dice = fn, vjp, Dice()
         self.call = fn.apply if _is_function(fn) else fn
-        self.name = getattr(fn, "__name__", type(fn).__name__)
+        self.name = getattr(fn, "__name__", type(fn).__name__).replace("<lambda>", "a lambda")
         own = dict(fn.named_parameters()) if isinstance(fn, Module) else {}
         self.parameters = {name: tensor for name, tensor in own.items() if tensor.requires_grad}
         modules = modules_in(fn)
@@ -78,6 +78,7 @@ class Case:
     target: Target
     values: list[Any]
     weights: list[Array]
+    transposed: bool = False  # whether upstream gradients lie in column-major memory
     # What to check in place of the function's outputs, given a way to call the function.
     observe: Callable[[Callable[[], Any]], Any] = field(default=lambda call: call())
 
@@ -94,10 +95,15 @@ class Case:
                 return wrap(function(array_of(value))).requires_grad_(value.requires_grad)
             return function(value) if isinstance(value, np.ndarray) else value
 
-        return Case(self.target, mapped(change, self.values), list(map(function, self.weights)))
+        weights = list(map(function, self.weights))
+        return replace(self, values=mapped(change, self.values), weights=weights)
 
     def subjects(self, order: int) -> Iterator[Subject]:
         """The function, and then each of its derivatives that `order` calls for."""
+        for subject in self._subjects(order):
+            yield subject.transposed() if self.transposed else subject
+
+    def _subjects(self, order: int) -> Iterator[Subject]:
         target, arguments = self.target, Arguments(self.values, self.titles)
         if not arguments.models and not self.weights:
             raise TypeError(
@@ -131,7 +137,7 @@ class Case:
     def shown(self) -> list[str]:
         """A line for each argument and parameter."""
         names, values = [*self.titles, *self.target.parameters], [*self.values, *self.weights]
-        return [f"{name} = {_source(value, 60)}" for name, value in zip(names, values, strict=True)]
+        return [f"{name} = {source(value, 60)}" for name, value in zip(names, values, strict=True)]
 
     def test(self, order: int) -> list[str]:
         """The lines of a test that repeats this case, or none if it is too large to read."""
@@ -139,10 +145,10 @@ class Case:
         if sum(model.size for model in Arguments(self.values, self.titles).models) > 500:
             return []
         name = "module" if isinstance(target.fn, Module) else _identifier(target.fn, "fn")
-        sources = [_source(value) for value in self.values]
+        sources = [source(value) for value in self.values]
         lines = ["import numpy as np", *["import glassgrad as gg"] * ("gg." in "".join(sources))]
         if target.vjp is not None:
-            given = ", ".join(f"just({source})" for source in sources)
+            given = ", ".join(f"just({text})" for text in sources)
             lines += ["from hypothesis.strategies import just"]
             lines += ["from glassgrad.testing import check_vjp"]
             name = _identifier(target.fn, "f")
@@ -151,9 +157,9 @@ class Case:
             lines += ["from glassgrad.testing import gradcheck"]
             for (path, own), new in zip(target.parameters.items(), self.weights, strict=True):
                 if not np.array_equal(own._data, new) and new.size <= 500:
-                    lines += [f"dict(module.named_parameters())[{path!r}].data = {_source(new)}"]
+                    lines += [f"dict(module.named_parameters())[{path!r}].data = {source(new)}"]
             lines += [f"gradcheck({name}, [{', '.join(sources)}], order={order})"]
-        title = re.sub(r"\W", "", target.name).lower()
+        title = _identifier(target.fn, "the").lower()
         return [f"def test_{title}_gradient():", *(f"    {line}" for line in lines)]
 
 
@@ -162,13 +168,13 @@ def _identifier(function: Any, otherwise: str) -> str:
     return name if name.isidentifier() else otherwise
 
 
-def _source(value: Any, most: int = sys.maxsize) -> str:
+def source(value: Any, most: int = sys.maxsize) -> str:
     """Python for a value, down to an array's place in memory."""
     if isinstance(value, list | tuple):
-        items = ", ".join(_source(item, most) for item in value)
+        items = ", ".join(source(item, most) for item in value)
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{key!r}: {_source(item, most)}' for key, item in value.items())}}}"
+        return f"{{{', '.join(f'{key!r}: {source(item, most)}' for key, item in value.items())}}}"
     if not isinstance(value, Tensor | np.ndarray):
         return repr(value)
     array = array_of(value)

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis import HealthCheck, Phase
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
@@ -55,9 +56,12 @@ class _Run:
         for order in range(1, self.order + 1):
             finding: Fault | Misconduct | None
             try:
-                examination = Examination(next(subjects))
+                examination = Examination(subject := next(subjects))
                 finding = examination.run(thorough)
                 self.tallies[order].update(examination.tally)
+                if finding is None and order == 1 and subject.minds_memory_order():
+                    finding = Examination(subject.transposed()).run(thorough)
+                    case = replace(case, transposed=finding is not None)
             except Misconduct as misconduct:
                 finding = misconduct
             of_tensors = isinstance(finding, Fault) and self.target.vjp is None

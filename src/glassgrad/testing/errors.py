@@ -9,7 +9,7 @@ from glassgrad.engine import Node
 from glassgrad.tensors import Tensor
 from glassgrad.testing.arguments import Packing
 from glassgrad.testing.blame import Blame
-from glassgrad.testing.cases import Case
+from glassgrad.testing.cases import Case, source
 from glassgrad.testing.patterns import patterns
 from glassgrad.testing.subjects import Misconduct, Subject
 from glassgrad.testing.verdicts import Examination, Fault
@@ -85,6 +85,8 @@ def _blame(error: GradientError, case: Case, order: int) -> list[str]:
         return []
     node = error.blamed = blame.nodes[at]
     assert node.op
+    if len(blame.nodes) == 1:
+        return [f"blame     {node.op.name}"]
     lines = [f"blame     {node.op.name}, the first op whose result has a wrong derivative"]
     if node.constants and any(hasattr(item, "shape") for item in node.constants.values()):
         lines += ["          (or an argument of it that was cut off from the graph)"]
@@ -99,10 +101,16 @@ def diagnose(case: Case, order: int, finding: Fault | Misconduct) -> GradientErr
         *_, subject = case.subjects(order)
         fault = _simplest(subject, finding)
         title, lines = f"Wrong {derivative_name(order)} in {name}.", _numbers(error, subject, fault)
+        given = zip(subject.inputs.names, subject.inputs.models, strict=True)
+        lines += [
+            f"with      {title} = {source(g, 60)}"
+            for title, g in given
+            if title.startswith("upstream(")
+        ]
         if found := patterns(case, subject, fault):
             lines += [f"pattern   {'; '.join(found)}"]
     else:
-        title, lines = f"The {derivative_name(order)} of {name} is not usable. {finding}", []
+        title, lines = f"Fault in {name} or its {derivative_name(order)}. {finding}", []
         if order > 1:
             title += f"\nLower orders passed here. To check only those, pass order={order - 1}."
     if case.target.vjp is None:

@@ -32,8 +32,14 @@ def _elsewhere(subject: Subject, fault: Fault) -> dict[float, Fault | None]:
         with suppress(Misconduct, *DOMAIN_ERRORS):
             moved = subject.at(np.where(fault.v != 0, value, subject.x))
             verdict = Examination(moved).judge(fault.v, fault.g)
-            if verdict != "undecided":
-                verdicts[value] = verdict if isinstance(verdict, Fault) else None
+            if isinstance(verdict, Fault):
+                verdicts[value] = verdict
+            # Where the slope is minute, a wrong one can pass too.
+            elif (
+                verdict != "undecided"
+                and not 0 < abs(moved.pull(moved.x, fault.g) @ fault.v) < 1e-6
+            ):
+                verdicts[value] = None
     return verdicts
 
 
@@ -68,6 +74,8 @@ def _repeats(array: Any) -> bool:
 
 
 def _circumstances(case: Case, order: int) -> Iterator[str]:
+    if case.transposed:
+        yield "only when the upstream gradient is transposed in memory"
     arrays = [array_of(leaf) for _, leaf in leaves(case.values) if hasattr(leaf, "shape")]
     if not all(array.flags.c_contiguous for array in arrays) and _passes(
         case, order, lambda array: np.array(array, order="C")
@@ -87,7 +95,7 @@ def _region(
     with suppress(*DOMAIN_ERRORS):
         if not any(verdicts.values()) and not fails(nudged(case), subject.order, thorough=True):
             tied = np.count_nonzero(fault.v) > 1 or (fault.kinked and _tied(subject, fault, place))
-            yield "only at ties" if tied else f"only where {name} == {here:g}"
+            yield "only at ties" if tied else f"where {name} == {here:g}, and not beside it"
             return
     wrong = [here, *(value for value, found in verdicts.items() if found)]
     right = [value for value, found in verdicts.items() if not found]

@@ -24,16 +24,16 @@ _SIDES = (-1, 1)
 class Slopes:
     """For each output, the slope to the left (row 0) and to the right (row 1), and its error."""
 
-    def __init__(self, value: Array, error: Array, moved: Array) -> None:
-        self.moved = moved
+    def __init__(self, value: Array, error: Array, rises: Array) -> None:
+        self.moved: Any = rises.any((0, 1))
         self.size, self.error = abs(value).max(0), error.max(0)
         self.kinked = abs(value[0] - value[1]) > 2 * self.error + 1e-6 * self.size
         self.low, self.high = (value - error).min(0), (value + error).max(0)
 
     def within(self, relative: float, absolute: float) -> Array:
         """Which outputs have their slopes known this well."""
-        known: Array = self.error <= np.maximum(relative * self.size, absolute)
-        return known & (self.size < 1e150)
+        known = self.error <= np.maximum(relative * self.size, absolute)
+        return np.asarray(known & (self.size < 1e150))
 
 
 class Line:
@@ -72,7 +72,7 @@ class Line:
         steps = 2.3e-6 * math.sqrt(max(1, self.reach)) * _RATIO ** np.arange(4)
         rises = self._rises(steps)
         value, error = self._extrapolate(steps, rises, self.y, 0.0)
-        return Slopes(value[:, 0], error[:, 0], rises.any((0, 1)))
+        return Slopes(value[:, 0], error[:, 0], rises)
 
     @cached_property
     def _ladder(self) -> tuple[Array, Array]:
@@ -81,6 +81,13 @@ class Line:
         steps = finest * _RATIO ** np.arange(max(8, math.ceil(count)))
         return steps, self._rises(steps)
 
+    @cached_property
+    def roughness(self) -> Array:
+        """On the finest steps any smooth function is straight. The rest is noise, or a jump."""
+        _, rises = self._ladder
+        bends: Array = abs(rises[:, :3] - rises[:, 1:4] / _RATIO).max(1)
+        return bends
+
     def study(self, noise: Array | float = 0.0) -> Slopes:
         """From steps of every size, for outputs whose values are off by at least `noise`."""
         steps, rises = self._ladder
@@ -88,15 +95,13 @@ class Line:
         value, error = np.empty((2, 2, len(self.y)))
         for start in range(0, len(self.y), _BLOCK):
             part = slice(start, start + _BLOCK)
-            block = rises[..., part]
-            # On the finest steps any smooth function is straight. The rest is noise, or a jump.
-            rough = abs(block[:, :3] - block[:, 1:4] / _RATIO).max(1, keepdims=True)
-            rungs = self._extrapolate(steps, block, self.y[part], np.maximum(rough, floor[part]))
+            rough = np.maximum(self.roughness[:, None, part], floor[part])
+            rungs = self._extrapolate(steps, rises[..., part], self.y[part], rough)
             value[:, part], error[:, part] = _best_rung(*rungs)
         # Level here but not further out on either side: a stair, which may be one of rounding.
-        stairs = ((value == 0) & (abs(rises) > 100 * floor).any(1)).all(0)
+        stairs = ((value == 0) & (rises[:, 0] == 0) & (abs(rises) > 100 * floor).any(1)).all(0)
         error[:, stairs & (floor > 0)] = np.inf
-        return Slopes(value, error, rises.any((0, 1)))
+        return Slopes(value, error, rises)
 
     def noise(self) -> Array:
         """How far each output strays from a smooth curve: rounding inside the function.
@@ -110,7 +115,7 @@ class Line:
         credible = (coarse < 30 * fine) & (fine < 0.03 * np.ptp(rises, axis=1))
         amounts = np.where(np.ptp(rises, axis=1) > 0, np.where(credible, 3 * fine, 0), np.nan)
         # Noise shows on every side that moves. What shows on only one of two is a kink nearby.
-        return np.nan_to_num(np.fmin(*amounts))
+        return np.asarray(np.nan_to_num(np.fmin(*amounts)))
 
 
 def finest_step(x: Array) -> float:

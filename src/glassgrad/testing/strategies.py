@@ -5,8 +5,10 @@ strided memory. Those that give a tuple give a function's arguments, in PyTorch'
 """
 
 import functools
+import itertools
 import math
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from hypothesis import strategies as st
@@ -16,6 +18,7 @@ from glassgrad.arrays import Array, Shape
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import wrap
 
+T = TypeVar("T")
 ShapeLike: TypeAlias = int | Shape | SearchStrategy[Shape] | None
 
 # An element is drawn as one byte, which picks from a palette. That is many times quicker than
@@ -26,19 +29,21 @@ _PALETTES = {
     "ordinary": _ORDINARY,
     "ties": np.resize([0.0, 1, -1], 256),
     "round": np.resize(_ROUND, 256),
-    "wide": _ORDINARY * 10,
-    "small": _ORDINARY * 1e-4,
-    "large": _ORDINARY * 1e3,
-    "mixed": _ORDINARY * np.r_[np.ones(8), 10.0 ** np.resize(np.arange(-6, 4), 248)],
+    "wide": (_ORDINARY * 10).round(2),
+    "small": (_ORDINARY * 1e-4).round(7),
+    "large": (_ORDINARY * 1e3).round(),
+    "mixed": (_ORDINARY * np.r_[np.ones(8), 10.0 ** np.resize(np.arange(-6, 4), 248)]).round(9),
 }
-_palettes = st.sampled_from([*_PALETTES, "ordinary", "ordinary", "ties"])
-_layouts = st.sampled_from(["plain", "plain", "transposed", "transposed", "strided"])
-_MOST_BYTES = 64
+_PALETTE_NAMES = ["ordinary", "ordinary", *_PALETTES, "ties"]
+_LAYOUTS = ["plain", "plain", "transposed", "transposed", "strided"]
+# Every draw is one block of bytes of this size. Hypothesis spends most examples on swapping
+# draws within earlier ones, which would otherwise give near copies, or arrays of zeros.
+_BYTES = 50
+_codes = st.binary(min_size=_BYTES, max_size=_BYTES)
 
 
-@functools.cache
-def _bytes(count: int) -> SearchStrategy[bytes]:
-    return st.binary(min_size=count, max_size=count)
+def _pick(options: Sequence[T], code: int) -> T:
+    return options[code * len(options) // 256]
 
 
 def _within(values: Array, low: float, high: float) -> Array:
@@ -59,15 +64,17 @@ def _laid_out(values: Array, layout: str) -> Array:
 
 
 def _draw_array(
-    draw: DrawFn, shape: Shape, palette: str, low: float | None, high: float | None
+    draw: DrawFn, shape: Shape, palette: str | None, low: float | None, high: float | None
 ) -> Array:
     low, high = -math.inf if low is None else low, math.inf if high is None else high
     if not low <= high:
         raise ValueError(f"min_value={low} is not below max_value={high}.")
     size = math.prod(shape)
-    codes: Array = np.frombuffer(draw(_bytes(size if size <= _MOST_BYTES else 4)), np.uint8)
-    if size <= _MOST_BYTES:
-        values = _PALETTES[palette][codes]
+    own, layout, *codes = draw(_codes)
+    palette = palette or _pick(_PALETTE_NAMES, own)
+    if size <= len(codes):
+        # Shrinking moves zeros to the front. Read backward, what matters survives a smaller shape.
+        values = _PALETTES[palette][codes[::-1][:size]]
     else:
         rng = np.random.default_rng(codes)
         values = rng.choice(_PALETTES[palette], size)
@@ -76,7 +83,7 @@ def _draw_array(
             values = values * rng.uniform(0.9, 1.1, size)
     if palette == "large" and math.isfinite(high - low):
         values = low + (high - low) * np.minimum(abs(values) / 3e3, 1)
-    return _laid_out(_within(values, low, high).reshape(shape), draw(_layouts))
+    return _laid_out(_within(values, low, high).reshape(shape), _pick(_LAYOUTS, layout))
 
 
 def _leaf(array: Array) -> Tensor:
@@ -91,8 +98,14 @@ def shapes(
     most = max(3, min_dims) if max_dims is None else max_dims
     if not 0 <= min_dims <= most:
         raise ValueError(f"No shape has from {min_dims} to {most} dimensions.")
-    sides = st.integers(min_side, max_side)
-    return st.one_of([st.tuples(*[sides] * ndim) for ndim in range(min_dims, most + 1)])
+    if not 0 <= min_side <= max_side:
+        raise ValueError(f"No shape has sides from {min_side} to {max_side}.")
+
+    def shape(codes: bytes) -> Shape:
+        ndim = _pick(range(min_dims, most + 1), codes[0])
+        return tuple(_pick(range(min_side, max_side + 1), code) for code in codes[1 : 1 + ndim])
+
+    return _codes.map(shape)
 
 
 @st.composite
@@ -108,7 +121,7 @@ def arrays(
     """Finite float64 arrays. `shape` is a shape, a strategy for one, or None for any small one."""
     shape = shapes(min_dims, max_dims) if shape is None else shape
     sides = draw(shape) if isinstance(shape, SearchStrategy) else shape
-    return _draw_array(draw, np.broadcast_shapes(sides), draw(_palettes), min_value, max_value)
+    return _draw_array(draw, np.broadcast_shapes(sides), None, min_value, max_value)
 
 
 def tensors(
@@ -147,15 +160,18 @@ def broadcastable(
     max_value: float | None = None,
 ) -> tuple[Tensor, ...]:
     """`count` tensors whose shapes broadcast together."""
-    whole, shared = draw(shapes(min_dims, max_dims)), draw(_palettes)
+    whole, codes = draw(shapes(min_dims, max_dims)), itertools.cycle(draw(_codes))
+    shared = _pick(_PALETTE_NAMES, next(codes))
     group = []
     for _ in range(count):
+        reduced, dropped, apart, *ones = itertools.islice(codes, 3 + len(whole))
         shape = whole
-        if count > 1 and draw(st.booleans()):
-            kept = whole[draw(st.integers(0, len(whole) - min_dims)) :]
-            shape = tuple(1 if draw(st.booleans()) else side for side in kept)
+        if count > 1 and reduced >= 80:
+            shape = tuple(1 if one >= 112 else side for one, side in zip(ones, whole, strict=True))
+            spare = len(whole) - min_dims
+            shape = shape[_pick([0] * spare + [*range(spare + 1)], dropped) :]
         # One palette for the whole group makes its members tie with each other.
-        palette = draw(_palettes) if draw(st.integers(0, 3)) == 3 else shared
+        palette = None if apart >= 192 else shared
         group.append(_leaf(_draw_array(draw, shape, palette, min_value, max_value)))
     return tuple(group)
 
@@ -184,28 +200,34 @@ def indices(draw: DrawFn, of: SearchStrategy[Any] | None = None) -> tuple[Any, A
     return x, np.array(draw(rows), np.int64)
 
 
-def _pair(draw: DrawFn, least: int, most: int) -> tuple[int, int]:
-    return draw(st.integers(least, most)), draw(st.integers(least, most))
+def _pair(codes: Iterator[int], least: int, most: int) -> Shape:
+    return tuple(_pick(range(least, most + 1), next(codes)) for _ in range(2))
 
 
 def _draw_images(
-    draw: DrawFn, channels: int, size: Shape, padding: Shape, dilation: Shape = (1, 1)
+    draw: DrawFn,
+    codes: Iterator[int],
+    channels: int,
+    size: Shape,
+    padding: Shape,
+    dilation: Shape = (1, 1),
 ) -> Tensor:
     """A batch in which a window fits at least once, and often with rows left over."""
     sides = [
-        max(1, (side - 1) * gap + 1 - 2 * pad) + draw(st.integers(0, 3))
-        for side, pad, gap in zip(size, padding, dilation, strict=True)
+        max(1, (side - 1) * gap + 1 - 2 * pad) + extra
+        for side, pad, gap, extra in zip(size, padding, dilation, _pair(codes, 0, 3), strict=True)
     ]
-    return draw(tensors((draw(st.integers(1, 2)), channels, *sides)))
+    return draw(tensors((_pick((1, 2), next(codes)), channels, *sides)))
 
 
 @st.composite
 def convolutions(draw: DrawFn, *, max_dilation: int = 2, max_groups: int = 2) -> tuple[Any, ...]:
     """`(x, weight, bias, stride, padding, dilation, groups)`, as `conv2d` takes them."""
-    size, stride, padding = _pair(draw, 1, 3), _pair(draw, 1, 3), _pair(draw, 0, 2)
-    dilation, groups = _pair(draw, 1, max_dilation), draw(st.integers(1, max_groups))
-    channels, filters = _pair(draw, 1, 2)
-    x = _draw_images(draw, channels * groups, size, padding, dilation)
+    codes = iter(draw(_codes))
+    size, stride, padding = _pair(codes, 1, 3), _pair(codes, 1, 3), _pair(codes, 0, 2)
+    dilation, groups = _pair(codes, 1, max_dilation), _pick(range(1, max_groups + 1), next(codes))
+    channels, filters = _pair(codes, 1, 2)
+    x = _draw_images(draw, codes, channels * groups, size, padding, dilation)
     weight = draw(tensors((filters * groups, channels, *size)))
     return x, weight, draw(tensors(filters * groups)), stride, padding, dilation, groups
 
@@ -213,6 +235,12 @@ def convolutions(draw: DrawFn, *, max_dilation: int = 2, max_groups: int = 2) ->
 @st.composite
 def poolings(draw: DrawFn) -> tuple[Any, ...]:
     """`(x, kernel_size, stride, padding)`, as `max_pool2d` and `avg_pool2d` take them."""
-    size, stride = _pair(draw, 1, 3), _pair(draw, 1, 3)
-    padding = tuple(draw(st.integers(0, side // 2)) for side in size)
-    return _draw_images(draw, draw(st.integers(1, 2)), size, padding), size, stride, padding
+    codes = iter(draw(_codes))
+    size, stride = _pair(codes, 1, 3), _pair(codes, 1, 3)
+    padding = tuple(_pick(range(side // 2 + 1), next(codes)) for side in size)
+    return (
+        _draw_images(draw, codes, _pick((1, 2), next(codes)), size, padding),
+        size,
+        stride,
+        padding,
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -44,13 +45,29 @@ class Subject:
                 "It gives different results for the same input. Seed what is random in it anew "
                 "on each call, and keep no state between calls."
             )
-        # Upstream gradients come in either memory order too.
-        order = "F" if int(np.nansum(abs(self.x) % 1) * 1e3 + len(self.x)) % 2 else "C"
-        models = [np.empty(np.shape(result), order=order) for result in results]  # type: ignore[call-overload]
-        self.outputs = Packing(models, self._output_names(len(models)))
+        names = [f"out[{at}]" for at in range(len(results))] if len(results) > 1 else ["out"]
+        self.outputs = Packing([np.empty(np.shape(result)) for result in results], names)
 
-    def _output_names(self, count: int) -> list[str]:
-        return [f"out[{at}]" for at in range(count)] if count > 1 else ["out"] * count
+    def random(self) -> np.random.Generator:
+        """Random numbers that depend on the point alone, so that every failure can be repeated."""
+        return np.random.default_rng(zlib.crc32(self.x.tobytes()))
+
+    def transposed(self) -> Subject:
+        """The same subject, given upstream gradients in column-major memory."""
+        twin = copy.copy(self)
+        twin.outputs = Packing(
+            [model.copy("F") for model in self.outputs.models], self.outputs.names
+        )
+        return twin
+
+    @np.errstate(all="ignore")
+    def minds_memory_order(self) -> bool:
+        """Whether the claim changes with the way the upstream gradient lies in memory."""
+        if all(model.flags.f_contiguous for model in self.outputs.models):
+            return False
+        g = np.where(np.isfinite(self.y), np.linspace(1, 2, len(self.y)), 0)
+        usual, other = self.pull(self.x, g), self.transposed().pull(self.x, g)
+        return bool((abs(usual - other) > 1e-9 * abs(usual).max(initial=0)).any())
 
     def _results(self, x: Array) -> list[Array]:
         raise NotImplementedError
@@ -129,8 +146,8 @@ class TensorSubject(Subject):
             xs = tensors[:count]
             return pull_back(function(xs, True), xs, tensors[count:], recorded)
 
-        g = np.random.default_rng(len(self.y)).uniform(-1, 1, len(self.y))
-        upstreams = self.outputs.unpack(np.where(np.isfinite(self.y), g + np.sign(g) / 2, 0))
+        g = self.random().choice([1, -1, 2, -2, 0.5, -0.5, 1.5, -1.5], len(self.y))
+        upstreams = self.outputs.unpack(np.where(np.isfinite(self.y), g, 0))
         names = [*self.inputs.names, *(f"upstream({name})" for name in self.outputs.names)]
         inputs = Packing([*self.inputs.models, *upstreams], names)
         derivative = TensorSubject(gradient, inputs, self.order + 1)

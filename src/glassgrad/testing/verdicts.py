@@ -5,7 +5,6 @@ is cheap to establish. Disagreement is narrowed to as few elements as show it, a
 once rounding, noise and kinks have all failed to explain it.
 """
 
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -45,7 +44,7 @@ class Examination:
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.x, self.y = subject, subject.x, subject.y
-        self.rng = np.random.default_rng(zlib.crc32(self.x.tobytes()))
+        self.rng = subject.random()
         self.weights = self._random(len(self.y))
         self.tally: Counter[Verdict] = Counter()
 
@@ -195,6 +194,11 @@ class Examination:
             return "kink" if slopes.kinked[used].any() else "right"
         if not self._suspect(v, g, line.study()):
             return "right"
+
+        # Rough even on the finest steps: a jump, or stairs that only look like a slope from afar.
+        rounding = EPS * (np.maximum(abs(self.y), unit) + line.reach * slopes.size)
+        if (line.roughness.max(0) > 1e4 * rounding)[used].any():
+            return "undecided"
 
         # The claim is rounded too: by what it cancels, and by what a nudge to g reveals.
         largest = np.clip(abs(self.x[np.isfinite(self.x)]).max(), 1, 1e4)

@@ -1,0 +1,36 @@
+import pytest
+
+import glassgrad as gg
+from glassgrad.autograd import detect_anomaly, set_detect_anomaly
+
+
+def test_a_nan_going_forward_names_the_op_and_the_line():
+    x = gg.tensor([-1.0])
+    message = r"log made a NaN going forward, at\n.*test_anomaly.py:\d+: x.log\(\).exp"
+    with pytest.raises(RuntimeError, match=message), detect_anomaly():
+        x.log().exp()
+    assert x.log().isnan().all()
+
+
+def test_a_nan_going_backward_names_the_line_of_the_forward_op():
+    x = gg.tensor(0.0, requires_grad=True)
+    with detect_anomaly():
+        root = x.sqrt()
+        with pytest.raises(RuntimeError, match=r"(?s)sqrt made a NaN going backward.*root = x"):
+            (root * root).backward()
+
+
+def test_a_nan_in_the_data_is_not_blamed_on_an_op():
+    with pytest.raises(RuntimeError, match="check the data"), detect_anomaly():
+        gg.tensor([gg.nan]) * 2
+
+
+def test_it_can_be_switched_on_for_good_and_off_for_a_block():
+    set_detect_anomaly(True)
+    try:
+        with set_detect_anomaly(False):
+            gg.tensor(-1.0).sqrt()
+        with pytest.raises(RuntimeError, match="sqrt"):
+            gg.tensor(-1.0).sqrt()
+    finally:
+        set_detect_anomaly(False)

@@ -1,0 +1,164 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import glassgrad as gg
+from glassgrad import nn
+from glassgrad.testing import GradientError, check_gradients, check_vjp, gradcheck, tensors
+from tests.testing.specimens import BUGS, as_function
+
+Doubled = as_function(np.sin, lambda g, x: 2 * g * np.cos(x))
+
+
+def failure(check, *args, **options):
+    with pytest.raises(GradientError) as caught:
+        check(*args, **options)
+    return caught.value
+
+
+def test_the_error_gives_the_shrunk_input_the_element_and_both_values():
+    error = failure(check_vjp, lambda x, y: x * y, lambda g, x, y: (g * y, g), *[tensors(2)] * 2)
+    assert [x.tolist() for x in error.inputs] == [[0, 0], [0, 0]]
+    assert (error.argument, len(error.index), error.actual) == ("y", 1, 1)
+    assert error.expected == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [
+        ("sin", "off by a factor of 1.0001"),
+        ("abs forgets the sign", "the sign is flipped; only where x < 0"),
+        ("maximum gives both all", "off by a factor of 2; only at ties"),
+        ("leaky ReLU has slope 0 at 0", "between 0.1 and 1 (a kink)"),
+        ("take assigns", "only when an index repeats"),
+        ("exp leaves g out", "the upstream gradient is ignored"),
+        ("flatten is undone in memory order", "only when an input is transposed or strided"),
+        ("scaling reads g in memory order", "only when the upstream gradient is transposed"),
+        ("add returns g for both", "has shape"),
+        ("cube has none", "Wrong second derivative"),
+    ],
+)
+def test_the_error_names_the_pattern(name, pattern):
+    bug = next(bug for bug in BUGS if bug.name == name)
+    assert pattern in str(failure(bug.check, max_examples=100))
+
+
+def test_the_op_to_blame_is_found_inside_a_composite():
+    def composite(x):
+        inner = Doubled.apply(x.exp())
+        return (inner * x).softmax(0)
+
+    error = failure(gradcheck, composite, np.array([0.1, 0.2]))
+    assert error.blamed.op.name == "Wrapped"
+    assert "inner = Doubled.apply(x.exp())" in str(error)
+    assert error.output.grad_fn.name == "softmax"
+    error.output[0].backward()
+
+
+class Scale(nn.Module):
+    """Its gradient for x leaves the weight out, which a fresh weight of 1 hides."""
+
+    def __init__(self):
+        self.weight = nn.Parameter(gg.ones(2))
+
+    def forward(self, x):
+        return as_function(np.multiply, lambda g, x, w: (g, g * x)).apply(x, self.weight)
+
+
+def forgetful(g, x):
+    return g
+
+
+@pytest.mark.parametrize("kind", ["Function", "Module", "vjp"])
+def test_the_test_to_paste_repeats_the_failure(kind):
+    error = {
+        "Function": lambda: failure(check_gradients, Doubled),
+        "Module": lambda: failure(check_gradients, Scale(), tensors(2), order=1),
+        "vjp": lambda: failure(check_vjp, np.sin, forgetful),
+    }[kind]()
+    names = {"Wrapped": Doubled, "module": Scale(), "sin": np.sin, "forgetful": forgetful}
+    exec(str(error).partition("A test that repeats it:")[2], names)
+    with pytest.raises(GradientError, match="Wrong gradient"):
+        names[next(name for name in names if name.startswith("test_"))]()
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_dropout_and_batch_norm_are_held_fixed_and_the_model_is_left_as_it_was(wrapped):
+    model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Dropout(0.5))
+    before = model.state_dict()
+    gg.manual_seed(1)
+    report = check_gradients((lambda x: model(x)) if wrapped else model, tensors((4, 3)))
+    assert report.right > report.undecided
+    assert gg.rand(3).tolist() == gg.rand(3, generator=gg.Generator().manual_seed(1)).tolist()
+    for key, value in model.state_dict().items():
+        assert (value.dtype, value.tolist()) == (before[key].dtype, before[key].tolist())
+    assert all(parameter.grad is None for parameter in model.parameters())
+
+
+def test_a_wrong_gradient_of_a_parameter_is_found():
+    class Cut(Scale):
+        def forward(self, x):
+            return x * self.weight.detach()
+
+    assert failure(check_gradients, Cut(), tensors(2)).argument == "weight"
+
+
+def test_a_function_that_changes_its_input_is_caught():
+    assert "changes its input" in str(failure(check_gradients, lambda x: x.relu_()))
+    error = failure(check_vjp, lambda x: np.add(x, 1, out=x), forgetful)
+    assert "f writes to x" in str(error)
+    error = failure(check_vjp, lambda x: 2 * x, lambda g, x: np.multiply(g, 2, out=g))
+    assert "vjp writes to g" in str(error)
+
+
+def test_a_function_that_never_repeats_itself_is_caught():
+    rng = np.random.default_rng(0)
+    assert "different results" in str(failure(check_vjp, lambda x: x + rng.random(), forgetful))
+
+
+def test_a_function_with_first_derivatives_only_is_told_to_lower_the_order():
+    sine = as_function(np.sin, lambda g, x: g * np.cos(x))
+    assert "pass order=1" in str(failure(check_gradients, sine))
+    assert check_gradients(sine, order=1).right
+
+
+def test_none_leaves_an_argument_unchecked_and_a_missing_gradient_does_not():
+    def loss(guess, truth):
+        return ((guess - truth) ** 2).sum()
+
+    check_vjp(loss, lambda g, x, y: (2 * g * (x - y), None), tensors(3), tensors(3))
+    assert "1 gradient(s) for 2" in str(failure(check_vjp, loss, lambda g, x, y: 2 * g * (x - y)))
+
+
+def test_lists_of_tensors_and_several_outputs_are_checked():
+    assert gradcheck(lambda xs: gg.cat(xs).exp().split(2), [[np.ones(2), np.ones(1)]]).right
+    assert check_vjp(lambda x: (2 * x, x * x), lambda g, x: 2 * g[0] + 2 * x * g[1]).right
+
+
+def test_hypothesis_settings_are_taken():
+    seen = set()
+
+    def f(x):
+        seen.add(x.shape)
+        return x * 2
+
+    assert check_gradients(f, order=1, settings=settings(max_examples=1)).right == 1
+    assert len(seen) == 1
+
+
+@settings(max_examples=3)
+@given(tensors())
+def test_gradcheck_runs_inside_a_property_test(x):
+    assert gradcheck(gg.sin, x).right
+
+
+def test_misuse_is_explained():
+    with pytest.raises(TypeError, match="use gradcheck"):
+        check_gradients(gg.sin, gg.ones(2))
+    with pytest.raises(TypeError, match="nothing to check"):
+        gradcheck(gg.sin, gg.ones(2))
+    with pytest.raises(TypeError, match="no float tensor"):
+        check_gradients(lambda x: x > 0)
+    with pytest.raises(ValueError, match="order"):
+        check_gradients(gg.sin, order=0)
+    assert "Linear" in str(failure(check_gradients, nn.Linear(30, 2)))
