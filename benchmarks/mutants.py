@@ -50,7 +50,9 @@ DISTORTIONS = {
 
 def rules():
     """Each rule's name, the object that holds its function, and the attribute."""
-    for op in [item for item in gc.get_objects() if isinstance(item, Op) and item is not steep]:
+    for op in [item for item in gc.get_objects() if issubclass(type(item), Op)]:
+        if op is steep:
+            continue
         if isinstance(op, JointOp):
             yield op.name, op, "rule"
         elif type(op).pull is not Op.pull and type(op).__module__.startswith("glassgrad.ops"):

@@ -10,52 +10,51 @@ from tests.table import TABLE
 
 SIZE = 3
 # Each row is in one group, and each graph is drawn from the rows of a group.
-GROUPS = [TABLE[start :: len(TABLE) // 6] for start in range(len(TABLE) // 6)]
+GROUPS = [TABLE[start :: len(TABLE) // 5] for start in range(len(TABLE) // 5)]
 
 
-def mixed_into(array, node, rng):
-    """The array, plus a random linear map of the node."""
-    return array + (gg.tensor(rng.normal(size=(*array.shape, SIZE))) * node).sum(-1)
+def step(row, example, earlier, rng):
+    """A function that makes a new node by running `row` on arguments made of earlier nodes.
 
-
-def graph(x, steps, seed):
-    """Each step runs a row on arguments made from earlier nodes, and adds a node.
-
-    Nodes are shifted to be 0 where x is, so that every row gets arguments that it accepts.
+    Every node is 0 at the graph's input, so the row gets arguments near those it was drawn with.
+    None if the result there is not finite and moderate: that would leave the graph undecided.
     """
-    rng, nodes = np.random.default_rng(seed), [x]
-    for row, example in steps:
-        arguments = [
-            mixed_into(value, nodes[rng.integers(len(nodes))], rng)
-            if isinstance(value, np.ndarray) and value.dtype.kind == "f"
-            else as_constant(value)
-            for value in example
-        ]
-        out = row.call(gg, *arguments) - constant_result(row, example)
-        mixing = gg.tensor(rng.normal(size=(out.numel(), SIZE)))
-        nodes.append(out.reshape(1, out.numel()).matmul(mixing).reshape(SIZE).tanh())
-    return sum(nodes[1:])
+    fixed, links = list(example), {}
+    for at, value in enumerate(example):
+        if isinstance(value, np.ndarray):
+            if value.dtype.kind == "f":
+                # Off the ties, where the chain rule may join valid slopes into an invalid one.
+                value = np.asarray(0.9 * value + rng.uniform(0.01, 0.09, value.shape))
+                links[at] = rng.integers(earlier), gg.tensor(rng.normal(size=(*value.shape, SIZE)))
+            fixed[at] = gg.tensor(value)
+    center = row.call(gg, *fixed)
+    mixing = gg.tensor(rng.normal(size=(center.numel(), SIZE)) / (1 + center.numel()))
+
+    def node(nodes):
+        arguments = list(fixed)
+        for at, (source, weights) in links.items():
+            arguments[at] = fixed[at] + weights @ nodes[source]
+        return (row.call(gg, *arguments) - center).reshape(len(mixing)) @ mixing
+
+    return node if (center.abs() < 1e4).all() else None
 
 
-def as_constant(value):
-    return gg.tensor(value) if isinstance(value, np.ndarray) else value
+def graph(rows_and_examples, seed):
+    rng, steps = np.random.default_rng(seed), []
+    for row, example in rows_and_examples:
+        steps += filter(None, [step(row, example, len(steps) + 1, rng)])
 
+    def run(x):
+        nodes = [x]
+        for node in steps:
+            nodes.append(node(nodes))
+        return sum(nodes)
 
-def constant_result(row, example):
-    return row.call(gg, *map(as_constant, example)).numpy()
-
-
-def is_tame(step):
-    """Finite, and nowhere near a pole: one such step would leave the whole graph undecided."""
-    return (abs(constant_result(*step)) < 1e4).all()
+    return run
 
 
 @pytest.mark.parametrize("rows", GROUPS, ids=lambda rows: rows[0].name)
 def test_a_random_graph_has_the_right_derivatives(rows):
-    steps = [st.tuples(st.just(row), row.arguments).filter(is_tame) for row in rows]
-    graphs = st.builds(
-        lambda steps, seed: lambda x: graph(x, steps, seed),
-        st.tuples(*steps).flatmap(st.permutations),
-        st.integers(0, 2**16),
-    )
+    drawn = st.tuples(*[st.tuples(st.just(row), row.arguments) for row in rows])
+    graphs = st.builds(graph, drawn.flatmap(st.permutations), st.integers(0, 2**16))
     check_gradients(lambda run, x: run(x), graphs, st.just(np.zeros(SIZE)), max_examples=4)

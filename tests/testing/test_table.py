@@ -17,7 +17,7 @@ CORNERS = [
         st.tuples(*[st.sampled_from([0.0, 1.0, 2.0, 3.0]).map(np.array)] * 2),
         np.power,
     ),
-    Row("cast", lambda lib, x: x.float().double().square(), st.tuples(arrays()), np.square),
+    Row("cast", lambda lib, x: x.float(), st.tuples(arrays()), np.float32),
 ]
 ROWS = [*TABLE, *CORNERS]
 

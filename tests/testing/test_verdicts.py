@@ -36,6 +36,11 @@ def test_a_run_that_decides_nothing_fails(f):
         check_vjp(f, lambda g, x: g)
 
 
+def test_a_gradient_dropped_in_float32_is_caught():
+    with pytest.raises(GradientError, match="the gradient is dropped"):
+        check_vjp(lambda x: np.float32(x * x), lambda g, x: 0 * g, just(np.array(1.3)))
+
+
 def test_a_kink_that_only_the_formula_has_is_a_fault():
     with pytest.raises(GradientError, match="x == 0, and not beside it"):
         check_gradients(lambda x: x.relu() - (-x).relu())

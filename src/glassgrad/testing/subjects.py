@@ -40,6 +40,9 @@ class Subject:
         self.inputs, self.x = inputs, pack(inputs.models)
         results = self._results(self.x)
         self.y = pack(results)
+        # How far the outputs are certain to be off, if they come in less than float64.
+        coarse = any(result.dtype in (np.float32, np.float16) for result in results)
+        self.precision = float(np.finfo(np.float32).eps) if coarse else 0.0
         if not np.allclose(self.y, self.values(self.x), 1e-5, 1e-9, equal_nan=True):
             raise Misconduct(
                 "It gives different results for the same input. Seed what is random in it anew "

@@ -95,11 +95,18 @@ class Examination:
             verdict = self._try(v, slopes, kinks)
             if isinstance(verdict, str):
                 return verdict
-        verdict = self._try(v, line.study(), kinks)
+        finest = self._finest(line)
+        # Level on the finest steps, yet sloping at a glance: rounding may have hidden the slope.
+        hidden = (finest.size == 0) & (slopes.error < slopes.size) & ~slopes.kinked
+        verdict = self._try(v, finest, kinks)
         if isinstance(verdict, str):
-            return verdict
+            return "undecided" if hidden.any() else verdict
         verdict = self._try(v, line.study(self._noise(line)), kinks)
         return verdict if isinstance(verdict, str) else self._prosecute(line, verdict)
+
+    def _finest(self, line: Line) -> Slopes:
+        """The slopes if the function has no noise but that of its outputs' dtype."""
+        return line.study(self.subject.precision * np.nan_to_num(abs(line.y)))
 
     def _line(self, x: Array, v: Array) -> Line:
         return Line(self.subject.values, x, self.y if x is self.x else self.subject.values(x), v)
@@ -169,7 +176,7 @@ class Examination:
 
     def _doubted(self, line: Line) -> Callable[[Array], bool]:
         """A test of upstream gradients: is the claim suspect, whether or not there is noise?"""
-        readings = line.study(), line.study(self._noise(line))
+        readings = self._finest(line), line.study(self._noise(line))
         usable = readings[1].within(1e-2, 1e-3 * self._ordinary[0])
         return lambda g: bool(
             usable[g != 0].all() and all(self._suspect(line.v, g, slopes) for slopes in readings)
@@ -192,7 +199,7 @@ class Examination:
         room += RTOL * abs(terms).sum() if np.isfinite(actual) else 0
         if low - room <= actual <= high + room:
             return "kink" if slopes.kinked[used].any() else "right"
-        if not self._suspect(v, g, line.study()):
+        if not self._suspect(v, g, self._finest(line)):
             return "right"
 
         # Rough even on the finest steps: a jump, or stairs that only look like a slope from afar.
