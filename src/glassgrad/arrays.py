@@ -1,5 +1,6 @@
 """Plain array arithmetic that the engine and the ops share."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -23,6 +24,18 @@ add = pointwise(operator.add)
 
 def identity(x: Any) -> Any:
     return x
+
+
+@functools.lru_cache(1024)
+def _broadcast_strides(shape: Shape, to: Shape, itemsize: int) -> Shape:
+    return np.broadcast_to(np.empty(shape, f"V{itemsize}"), to).strides
+
+
+def broadcast_to(x: Array, to: Shape) -> Array:
+    """`np.broadcast_to`, which takes several times as long as the small ops around it."""
+    if not x.flags.c_contiguous or not x.size:
+        return np.broadcast_to(x, to)
+    return np.ndarray(to, x.dtype, x, 0, _broadcast_strides(x.shape, to, x.itemsize))
 
 
 @tuned("layout.copy")
@@ -49,7 +62,7 @@ def sum_of(formula: Callable[..., Any], axes: Axes, *operands: Any) -> Array:
 
 @tuned("sums.all_finite")
 def all_finite(x: Array) -> bool:
-    return bool(np.count_nonzero(np.isfinite(x)) == x.size)
+    return b"\0" not in np.isfinite(x).tobytes("A")
 
 
 @tuned("noise.random_words", lambda seed, count: 4 * count)

@@ -112,6 +112,18 @@ def _nll(log_p, target, weight, ignored, reduction, smoothing):
     return losses.sum() / count if reduction == "mean" else REDUCE[reduction](losses)
 
 
+@st.composite
+def labelled_rows(draw):
+    """The usual case, which has a shorter path: a matrix with a label for each row."""
+    rows, classes = draw(st.integers(1, 5)), draw(st.integers(2, 5))
+    labels = draw(st.lists(st.integers(0, classes - 1), min_size=rows, max_size=rows))
+    return draw(S.arrays((rows, classes), min_value=-30, max_value=30)), np.array(labels)
+
+
+def _plain(loss):
+    return lambda x, labels: loss(x, labels, None, -100, "mean", 0)
+
+
 def _cross_entropy(x, *rest):
     axis = min(x.ndim - 1, 1)
     shifted = x - x.max(axis, keepdims=True)
@@ -247,6 +259,10 @@ ROWS = [
     ),
     Row("cross_entropy_soft", _call_cross_entropy, classified(soft=True), _cross_entropy),
     Row("nll_loss", _call_nll, classified(), lambda *case: _nll(*case[:-1], 0)),
+    Row(
+        "plain_cross_entropy", _functional("cross_entropy"), labelled_rows(), _plain(_cross_entropy)
+    ),
+    Row("plain_nll_loss", _functional("nll_loss"), labelled_rows(), _plain(_nll)),
     Row(
         "binary_cross_entropy",
         _call_bce,

@@ -38,9 +38,10 @@ def fillings(draw):
 
 
 def clamp_by_parts(lib, x, low, high):
-    # With tensor bounds, PyTorch's own clamp loses the gradient where the two are equal.
-    raised = lib.where(x < low, low, x)
-    return lib.where(raised > high, high, raised)
+    # Where the bounds are equal, PyTorch's own clamp gives x a gradient that belongs to them.
+    raised = x if low is None else lib.where(x < low, low, x)
+    pinned = False if low is None else (x == low) & (x == high)
+    return lib.where((raised > high) | pinned, high, raised)
 
 
 def pow_by_logarithm(torch, x, y):
@@ -71,7 +72,7 @@ ROWS = [
     function("minimum", group(), np.minimum),
     function("where", choices(), np.where),
     function("masked_fill", fillings(), lambda x, mask, value: np.where(mask, value, x)),
-    function("clamp", extended(one(), st.none() | NUMBERS, NUMBERS), np.clip),
+    function("clamp", extended(one(), st.none() | NUMBERS, NUMBERS), np.clip, clamp_by_parts),
     function("clamp_min", extended(one(), NUMBERS), np.maximum),
     function("clamp_max", extended(one(), NUMBERS), np.minimum),
     Row("clamp to tensors", lambda lib, *all: lib.clamp(*all), group(3), np.clip, clamp_by_parts),

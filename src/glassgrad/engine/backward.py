@@ -65,7 +65,7 @@ def backpropagate(
             # The chain rule: the op turns this node's gradient into one for each parent.
             saved = op.revive(node, wrap) if wrap else node.saved
             grad = sent = None
-            if not drawn and not watchers and getrefcount(g) == ONLY_LOCAL:
+            if op.overwrites and not watchers and getrefcount(g) == ONLY_LOCAL:
                 sent = offering(g, op.pull, g, saved, parents)
             else:
                 sent = op.pull(g, saved, parents)

@@ -55,6 +55,9 @@ class Op:
     6
     """
 
+    # Whether the rules can put their result in the memory of a gradient that nobody else holds.
+    overwrites = False
+
     def __init__(
         self,
         name: str,

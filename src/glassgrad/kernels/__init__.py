@@ -7,7 +7,7 @@ import functools
 import operator
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeVar, cast
@@ -63,26 +63,32 @@ def tuned(kernel: str, work: Callable[..., int] | None = None) -> Callable[[F], 
     return decorate
 
 
-def pointwise(
-    formula: Callable[..., Any], *, last_use: bool = False, state: int | None = None
-) -> Callable[..., Any]:
+def pointwise(formula: Callable[..., Any], *, last_use: bool = False) -> Callable[..., Any]:
     """Compute a formula of each element in one pass, with no arrays in between, if they are large.
 
     It may use operators, `np.where` and the NumPy functions in `lanes.UFUNCS`. With `last_use`,
-    the result may overwrite the first argument if that is on offer. With `state`, the results
-    after the first may overwrite the arguments from that position on.
+    the result may overwrite the first argument if that is on offer.
     """
 
     @functools.wraps(formula)
     def run(*args: Any) -> Any:
+        global _on_offer
         for arg in args:
             if type(arg) is ndarray and arg.size >= threshold:
                 spare = last_use and id(args[0]) == _on_offer
-                result = _load("elementwise.evaluate")(formula, args, spare, state)
+                if spare:
+                    _on_offer = 0  # not again to the formula's parts, should the kernel decline
+                result = _load("elementwise.evaluate")(formula, args, spare)
                 return formula(*args) if result is None else result
         return formula(*args)
 
     return run
+
+
+def update(formula: Callable[..., Any], args: Sequence[Any], size: int, spare: bool) -> Any:
+    """`p, *state = formula(g, p, *state, ...)`. It may overwrite the state, and p if `spare`."""
+    result = _load("elementwise.evaluate")(formula, args, spare) if size >= threshold else None
+    return formula(*args) if result is None else result
 
 
 def offering(array: Any, function: Callable[..., Any], *args: Any) -> Any:

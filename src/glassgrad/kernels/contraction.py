@@ -17,7 +17,6 @@ from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, traced
 from glassgrad.kernels.lanes import (
     VECTOR_BYTES,
     Cell,
-    Lanes,
     Pointer,
     either,
     lanes_in,
@@ -35,6 +34,8 @@ TILE_ROWS = {4: 6, 3: 6, 2: 8, 1: 8} if VECTOR_BYTES == 64 else {2: 6, 1: 8}
 WIDEST = max(TILE_ROWS)
 ROW_UNIT = 24  # a multiple of every tile's rows
 DEPTH = 256  # how far k runs before the tile is stored
+# With few rows the time goes into reading b, which is quickest along a few of its rows at a time.
+FEW_ROWS = SHALLOW = 64
 TASK_WORK = 2**19  # multiplications; less is not worth handing to another core
 
 
@@ -84,6 +85,8 @@ def _pack(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, width: A
         for at in span(0, columns, lanes):
             for k in span(0, depth, lanes):
                 source = b + at * p.b_column + k
+                for line in range(lanes, 2 * lanes):
+                    (source + line * p.b_column).prefetch()
                 tile = layout.transpose_tile(source, p.b_column, columns - at, depth - k)
                 for line, values in enumerate(tile):
                     (panel + (k + line) * width + at).store(values)
@@ -154,9 +157,11 @@ def _do_job(p: Any, at: Any, depth: Any) -> None:
 def product(task: int, thread: int, args: Any) -> None:
     p = args[0]
     for job in range(p.firsts[task], p.firsts[task + 1]):
-        k = p.jobs[job * JOB_FIELDS + 2]
-        passes = (k + DEPTH - 1) // DEPTH
-        _do_job(p, job * JOB_FIELDS, (k + passes - 1) // passes)
+        at = job * JOB_FIELDS
+        m, n, k = p.jobs[at], p.jobs[at + 1], p.jobs[at + 2]
+        depth = SHALLOW if m <= FEW_ROWS and n > 64 and p.b_column == 1 else DEPTH
+        passes = (k + depth - 1) // depth
+        _do_job(p, at, (k + passes - 1) // passes)
 
 
 class Plan(NamedTuple):
@@ -200,7 +205,8 @@ def divide(
     """Cut a job so that `copies` like it keep every thread busy, and `a` stays in the cache."""
     strip = WIDEST * lanes_in(dtype)
     bands = -(-job.m // 384)
-    wanted = 1 if threads == 1 else 4 * threads
+    streaming = job.m <= FEW_ROWS and b_column == 1
+    wanted = threads if threads == 1 or streaming else 4 * threads
     columns = cuts(job.n, -(-wanted // (copies * bands)), strip)
     # More bands would each read b again, so they are cut only to even out the threads' shares.
     while (tasks := copies * bands * len(columns)) < wanted and tasks % threads:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glassgrad.kernels import elementwise, get_num_threads, layout, memory, sums, winograd
+from glassgrad.kernels import get_num_threads, layout, memory, sums, winograd
 from glassgrad.kernels.contraction import Job, Plan, cuts, divide, make_plan, multiply
 from glassgrad.kernels.layout import PLANS, Array, Shape, offsets
 
@@ -22,23 +22,29 @@ BLOCK_PIXELS = 384  # the tables cover a block of images with about this many ou
 
 
 class Geometry:
-    """The tables for one convolution. `image` is the shape of the padded, channels-last input."""
+    """The tables for one convolution. `image` is the padded input's shape, channels last.
 
-    def __init__(self, image: Shape, filters: int, windows: Windows, groups: int) -> None:
+    In memory the channels come last too, unless the input is `planar`.
+    """
+
+    def __init__(
+        self, image: Shape, planar: bool, filters: int, windows: Windows, groups: int
+    ) -> None:
         self.batch, height, width, channels = image
+        pixel, channel = (1, height * width) if planar else (channels, 1)
         self.depthwise = groups == channels == filters > 1
         self.groups = 1 if self.depthwise else groups
         self.filters, self.group_filters = filters, filters // self.groups
         self.group_channels = channels // groups
         self.image_size, self.outputs = height * width * channels, math.prod(windows.grid)
         self.block = max(1, min(BLOCK_PIXELS // self.outputs, self.batch // 2))
-        line = width * channels
+        line = width * pixel
         self.window_rows = windows.grid[0], windows.stride[0] * line
-        self.window_columns = windows.grid[1], windows.stride[1] * channels
+        self.window_columns = windows.grid[1], windows.stride[1] * pixel
         self.corners = offsets((self.block, self.image_size), self.window_rows, self.window_columns)
         self.tap_rows = windows.size[0], windows.dilation[0] * line
-        self.tap_columns = windows.size[1], windows.dilation[1] * channels
-        self.taps = offsets(self.tap_rows, self.tap_columns, (self.group_channels, 1))
+        self.tap_columns = windows.size[1], windows.dilation[1] * pixel
+        self.taps = offsets(self.tap_rows, self.tap_columns, (self.group_channels, channel))
 
     def blocks(self) -> list[tuple[int, int, int]]:
         """For each block of images: its outputs, and where it starts in the input and output."""
@@ -74,8 +80,19 @@ def _plan_forward(dtype: np.dtype[Any], threads: int, *geometry: Any) -> tuple[P
     return make_plan(c.corners, c.taps, places, tasks, c.filters), c.depthwise
 
 
-def _input(x: Array, windows: Windows) -> Array:
-    return layout.padded(x, windows.before, windows.padded(x.shape))
+def _input(x: Array, windows: Windows, groups: int) -> tuple[Array, Shape, bool]:
+    """The padded input, and what `Geometry` needs to know of it."""
+    batch, channels, *sides = x.shape
+    size = _padded_size(windows, x.shape)
+    # A few channels, such as a photograph's, are too thin to be worth transposing.
+    planar = 1 < channels < 16 and groups == 1 and x.flags.c_contiguous
+    source = layout.padded(x.reshape(-1, 1, *sides) if planar else x, windows.before, size)
+    return source, (batch, *size, channels), planar
+
+
+@functools.lru_cache(PLANS)
+def _padded_size(windows: Windows, image: Shape) -> Shape:
+    return windows.padded(image)
 
 
 def forward(x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int) -> Any:
@@ -85,15 +102,15 @@ def forward(x: Array, weight: Array, bias: Array | None, windows: Windows, group
     out = memory.empty((len(x), *windows.grid, len(weight)), x.dtype)
     suits = winograd.suits(x, len(weight), windows, groups)
     if not (suits and winograd.forward(layout.pixels(x), filters, bias, windows, out)):
-        source = _input(x, windows)
-        geometry = source.shape, len(weight), windows, groups
+        source, *image = _input(x, windows, groups)
+        geometry = *image, len(weight), windows, groups
         plan, depthwise = _plan_forward(x.dtype, get_num_threads(), *geometry)
         multiply(plan, source, filters, out, bias, depthwise)
     return out.transpose(0, 3, 1, 2)
 
 
 @functools.lru_cache(PLANS)
-def _plan_to_input(dtype: np.dtype[Any], threads: int, *geometry: Any) -> tuple[Plan, bool]:
+def _plan_to_input(*geometry: Any) -> tuple[Plan, bool]:
     """Each tap adds its share to the pixels that it read. A task has its images to itself."""
     c = Geometry(*geometry)
     channels = geometry[0][3]
@@ -135,10 +152,6 @@ def _mirrored(windows: Windows, image: Shape) -> Windows | None:
     return windows._replace(before=(top, left), grid=(image[0], image[1]))
 
 
-def _zero(x: Any) -> Any:
-    return x.like(0)
-
-
 def to_input(y: Array, weight: Array, windows: Windows, groups: int, to: Shape) -> Any:
     if not layout.usable(y, weight):
         return None
@@ -151,10 +164,10 @@ def to_input(y: Array, weight: Array, windows: Windows, groups: int, to: Shape) 
         flipped = weight[:, :, ::-1, ::-1]
         return forward(y, flipped if depthwise else flipped.swapaxes(0, 1), None, mirrored, groups)
 
-    shape = (batch, *windows.padded(to), channels)
-    out = elementwise.evaluate(_zero, [np.ndarray(shape, y.dtype, bytes(8), 0, (0,) * 4)])
+    shape = (batch, *_padded_size(windows, to), channels)
+    out = layout.zeros(shape, y.dtype)
     filters = layout.contiguous(weight.transpose((1, 2, 3, 0) if depthwise else (0, 2, 3, 1)))
-    plan, depthwise = _plan_to_input(y.dtype, 0, shape, len(weight), windows, groups)
+    plan, depthwise = _plan_to_input(shape, False, len(weight), windows, groups)
     multiply(plan, layout.pixels(y), filters, out, None, depthwise)
     return out[windows.inside(to)].transpose(0, 3, 1, 2)
 
@@ -196,8 +209,8 @@ def to_weight(x: Array, y: Array, windows: Windows, groups: int) -> Any:
     if winograd.suits(x, filters, windows, groups):
         out = winograd.to_weight(layout.pixels(x), y, windows)
     if out is None:
-        source = _input(x, windows)
-        geometry = source.shape, filters, windows, groups
+        source, *image = _input(x, windows, groups)
+        geometry = *image, filters, windows, groups
         plan, depthwise, parts = _plan_to_weight(x.dtype, get_num_threads(), *geometry)
         out = memory.empty((parts, *windows.size, x.shape[1] // groups, filters), x.dtype)
         multiply(plan, source, y, out, None, depthwise)

@@ -13,7 +13,7 @@ from glassgrad.kernels.walks import Description, Walk, describe
 
 @functools.lru_cache(4 * PLANS)
 def _prepare(
-    formula: Formula, described: tuple[Description, ...], state: int | None
+    formula: Formula, described: tuple[Description, ...]
 ) -> Callable[[Sequence[Any], bool], Any]:
     dtype = walks.common_dtype(described)
     if dtype is None or (walk := Walk(described)).sides is None:
@@ -30,10 +30,7 @@ def _prepare(
     table = walks.table([blocks, rows, columns], (height, width), None, results or 1)
     conversions = list(walk.conversions.items())
     result = walk.shape, dtype, walk.strides(dtype.itemsize)
-    # For each result, the operand whose memory it can take, if any.
     fits = [item == (dtype, result[0], result[2]) for item in described]
-    heirs = [None, *(range(state, state + results - 1) if state else [None] * (results - 1))]
-    heirs = [at if at and fits[at] else None for at in heirs]
 
     def one(args: Sequence[Any], spare: bool) -> Any:
         if conversions:
@@ -43,16 +40,16 @@ def _prepare(
         launch(address, tasks, 0, table, *args, out)
         return out
 
-    def several(args: Sequence[Any], _: bool) -> Any:
-        outs = tuple([args[at] if at else memory.empty(*result) for at in heirs])
+    def several(args: Sequence[Any], spare: bool) -> Any:
+        outs = [args[at] if fits[at] else memory.empty(*result) for at in range(1, results + 1)]
+        if fits[1] and not (spare and memory.is_alone(args[1])):
+            outs[0] = memory.empty(*result)
         launch(address, tasks, 0, table, *walks.converted(args, conversions), *outs)
         return outs
 
     return several if results else one
 
 
-def evaluate(
-    formula: Formula, args: Sequence[Any], spare: bool = False, state: int | None = None
-) -> Any:
-    """See `kernels.pointwise`. `spare` says that nothing else refers to the first argument."""
-    return _prepare(formula, describe(args), state)(args, spare)
+def evaluate(formula: Formula, args: Sequence[Any], spare: bool = False) -> Any:
+    """`kernels.pointwise` for a formula that gives an array, `kernels.update` for a tuple."""
+    return _prepare(formula, describe(args))(args, spare)

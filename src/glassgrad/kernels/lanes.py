@@ -335,7 +335,9 @@ def span(start: Any, stop: Any, step: Any = 1) -> Iterator[Any]:
         # The loops are unrolled by hand where that pays. LLVM doing more would spill registers.
         body = code.block
     hint = code.module.add_metadata([ir.MetaDataString(code.module, "llvm.loop.unroll.disable")])
-    loop = code.module.add_metadata([ir.MetaDataString(code.module, str(len(code.module.metadata)))])
+    loop = code.module.add_metadata(
+        [ir.MetaDataString(code.module, str(len(code.module.metadata)))]
+    )
     loop.operands = (loop, hint)
     body.terminator.set_metadata("llvm.loop", loop)
 

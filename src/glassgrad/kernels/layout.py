@@ -1,7 +1,7 @@
 """Copying arrays from one memory layout to another."""
 
 import functools
-import math
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -126,10 +126,12 @@ def _copy(task: int, thread: int, args: Any) -> None:
 
 
 @functools.lru_cache(PLANS)
-def _plan_copy(shape: Shape, source: Shape, target: Shape, itemsize: int) -> tuple[Any, ...]:
+def _plan_copy(shape: Shape, source: Shape, target: Shape, itemsize: int) -> Any:
     order = memory_order(target)
     sides = merged([(shape[a], source[a] // itemsize, target[a] // itemsize) for a in order])
-    *outer, (columns, source_column, _) = sides or [(1, 1, 1)]
+    *outer, (columns, source_column, target_column) = sides or [(1, 1, 1)]
+    if target_column != 1:
+        return None
     across = [side for side in outer if side[1] == 1 and source_column != 1]
     rows, source_row, target_row = (across or outer or [(1, 0, 0)])[-1]
     outer = [side for side in outer if side != (rows, source_row, target_row)]
@@ -148,14 +150,19 @@ def _plan_copy(shape: Shape, source: Shape, target: Shape, itemsize: int) -> tup
     return pieces.size // 4, pieces, source_row, source_column, target_row
 
 
+def copy_into(out: Array, x: Array) -> None:
+    """`out[...] = x`, for arrays of one shape that do not overlap."""
+    large = x.size >= 2048 and x.dtype == out.dtype and x.dtype in FLOATS and x.flags.aligned
+    if large and (plan := _plan_copy(x.shape, x.strides, out.strides, x.itemsize)):
+        launch(_copy(x.dtype), plan[0], x, out, *plan[1:])
+    else:
+        np.copyto(out, x)
+
+
 def copy_as(x: Array, strides: Shape | None = None) -> Array:
     """A copy with the given strides, or else with its rows contiguous."""
     out = memory.empty(x.shape, x.dtype, strides)
-    if x.size < 2048 or x.dtype not in FLOATS or not x.flags.aligned:
-        np.copyto(out, x)
-    else:
-        tasks, *plan = _plan_copy(x.shape, x.strides, out.strides, x.itemsize)
-        launch(_copy(x.dtype), tasks, x, out, *plan)
+    copy_into(out, x)
     return out
 
 
@@ -174,8 +181,11 @@ def reshape(x: Array, to: Shape) -> Array:
         return copy_as(x).reshape(to)
 
 
+BAND = 32
+
+
 class Pad(NamedTuple):
-    """Each task fills one row of a padded image. Widths count elements."""
+    """Each task fills a band of rows of a padded image. Widths count elements."""
 
     source: Floats
     target: Floats
@@ -200,7 +210,7 @@ def _pad_row(source: Pointer, start: Any, width: Any, target: Pointer, at: Any, 
 @kernel(Pad)
 def _pad(task: int, thread: int, args: Any) -> None:
     p = args[0]
-    rows = min(p.padded_height, 32)
+    rows = min(p.padded_height, BAND)
     bands = (p.padded_height + rows - 1) // rows
     image, first = task // bands, task % bands * rows
     for row in range(first, min(first + rows, p.padded_height)):
@@ -208,6 +218,30 @@ def _pad(task: int, thread: int, args: Any) -> None:
         start = (image * p.height + row - p.top) * p.width
         at = (image * p.padded_height + row) * p.padded_width
         _pad_row(p.source, start, width, p.target, at, p)
+
+
+def zeros(shape: Shape, dtype: np.dtype[Any], strides: Shape | None = None) -> Array:
+    """Padding around nothing."""
+    out = memory.empty(shape, dtype, strides)
+    rows, rest = divmod(out.size, 512)
+    launch(_pad(dtype), -(-rows // BAND), 0, out, 0, 0, rows, 512, 0, 0)
+    out.ravel("K")[out.size - rest :] = 0
+    return out
+
+
+def concatenate(axis: int, *parts: Array) -> Array | None:
+    """The result is laid out like the first part."""
+    first = parts[0]
+    others = {part.shape[:axis] + part.shape[axis + 1 :] for part in parts}
+    if not usable(*parts) or len(others) > 1 or any(part.ndim != first.ndim for part in parts):
+        return None
+    ends = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
+    shape = (*first.shape[:axis], ends[-1], *first.shape[axis + 1 :])
+    order = memory_order(first.strides) if first.shape[axis] > 1 else range(first.ndim)
+    out = memory.empty(shape, first.dtype, dense_strides(shape, order, first.itemsize))
+    for part, (start, stop) in zip(parts, itertools.pairwise(ends), strict=True):
+        copy_into(out[(*[slice(None)] * axis, slice(start, stop))], part)
+    return out
 
 
 def pixels(x: Array) -> Array:
@@ -223,5 +257,5 @@ def padded(x: Array, before: Shape, size: Shape) -> Array:
         return x
     out = memory.empty((batch, *size, channels), x.dtype)
     sides = height, width * channels, size[0], size[1] * channels, before[0], before[1] * channels
-    launch(_pad(x.dtype), batch * math.ceil(size[0] / 32), x, out, *sides)
+    launch(_pad(x.dtype), batch * -(-size[0] // BAND), x, out, *sides)
     return out

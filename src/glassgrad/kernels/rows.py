@@ -1,4 +1,4 @@
-"""Adding rows into a table by index: the gradient of an embedding."""
+"""The gradient of indexing: a slice among zeros, or rows added into a table by index."""
 
 from typing import Any, NamedTuple
 
@@ -45,8 +45,16 @@ def _scatter(task: int, thread: int, args: Any) -> None:
 
 
 def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | None:
-    index = key[0] if len(key) == 1 else None
-    if not isinstance(index, np.ndarray) or index.dtype.kind == "b" or not layout.usable(values):
+    if not layout.usable(values):
+        return None
+    if not any(isinstance(part, np.ndarray) for part in key):
+        order = layout.memory_order(values.strides) if values.ndim == len(shape) else None
+        strides = order and layout.dense_strides(shape, order, values.itemsize)
+        out = layout.zeros(shape, values.dtype, strides or None)
+        layout.copy_into(place := out[key], np.broadcast_to(values, place.shape))
+        return out
+    index, *others = key
+    if others or index.dtype.kind == "b":
         return None
     if values.shape != index.shape + shape[1:] or (width := values.size // index.size) < 8:
         return None
@@ -57,7 +65,3 @@ def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | No
     args = layout.contiguous(values), out, sources, ends, width, shape[0], per_task
     launch(_scatter(values.dtype), -(-shape[0] // per_task), *args)
     return out
-
-
-def take(*args: Any) -> None:
-    return None

@@ -183,7 +183,7 @@ class Workers:
             give_way = ctypes.CDLL(None).sched_yield
         self.board[:] = 0
         self.board[ASLEEP] = 1
-        self.board[YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
+        self.board[YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         self.threads: list[threading.Thread] = []
         self.alarm = threading.Condition()
         self.hiring = threading.Lock()

@@ -2,9 +2,14 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
+from sys import getrefcount
 from typing import Any, Self
 
+from glassgrad.arrays import ONLY_LOCAL, offering
+from glassgrad.engine import state
+from glassgrad.nn.activations import Dropout, ReLU, Tanh
 from glassgrad.nn.module import Module
+from glassgrad.tensors import Tensor
 
 
 class _Container(Module):
@@ -97,8 +102,25 @@ class Sequential(ModuleList):
 
     def forward(self, x: Any) -> Any:
         for layer in self:
-            x = layer(x)
+            if type(layer) in _SINGLE_PASS and getrefcount(x) == ONLY_LOCAL and _spare(x, layer):
+                x = offering(x._data, layer, x)
+            else:
+                x = layer(x)
         return x
+
+
+# These read their input once and save none of it, so they may write over one that is unwanted.
+_SINGLE_PASS = {ReLU, Tanh, Dropout}
+
+
+def _spare(x: Any, layer: Module) -> bool:
+    """Whether only the tensor x holds its array, and nothing will look at it after the layer."""
+    if type(x) is not Tensor or layer._hooks or layer._pre_hooks or state.watchers:
+        return False
+    data = x._data
+    return (
+        getrefcount(data) == ONLY_LOCAL + 1 and x._family is None and "forward" not in vars(layer)
+    )
 
 
 class Identity(Module):

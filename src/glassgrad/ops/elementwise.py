@@ -30,10 +30,14 @@ def elementwise(
     """An op whose formula and rules each become one pass of a kernel on large arrays."""
     only = sum(rule is not None for rule in rules.values()) == 1
     fused = {argument: rule and pointwise(rule, last_use=only) for argument, rule in rules.items()}
-    return Op(name, pointwise(formula), kind, **fused)
+    op = Op(name, pointwise(formula, last_use=only), kind, **fused)
+    op.overwrites = only
+    return op
 
 
 def _keep(x: Any, mask: Any) -> Any:
+    if mask is np.True_:
+        return x
     if type(x) is np.ndarray and x.size > 256 and x.dtype.kind == "f":
         # np.where branches on every element. Multiplying the bits does not, and clears NaN too.
         return (x.view(f"i{x.itemsize}") * mask).view(x.dtype)
@@ -132,7 +136,7 @@ clamp = elementwise(
     "clamp",
     lambda x, low, high: np.minimum(np.maximum(x, low), high),
     Kind.MASKS,
-    x=lambda g, x, low, high: keep(g, (x >= low) & (x <= high)),
+    x=lambda g, x, low, high: keep(g, (x >= low) & (x <= high) & (low < high)),
     low=lambda g, x, low, high: keep(g, (x < low) & (low <= high)),
-    high=lambda g, x, low, high: keep(g, (x > high) | (low > high)),
+    high=lambda g, x, low, high: keep(g, (x > high) | (low > high) | ((x == high) & (x == low))),
 )

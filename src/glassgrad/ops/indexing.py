@@ -1,6 +1,7 @@
 """Reading and writing by index. A key is a tuple of anything that NumPy accepts."""
 
 import math
+import operator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,12 +17,6 @@ Key: TypeAlias = tuple[Any, ...]
 def may_repeat(key: Key) -> bool:
     """Only an array of integers can name an element twice."""
     return any(isinstance(part, np.ndarray) and part.dtype.kind != "b" for part in key)
-
-
-@tuned("rows.take")
-def _index(x: Array, key: Key) -> Array:
-    taken: Array = x[key]
-    return taken
 
 
 @tuned("rows.scatter_add")
@@ -42,7 +37,11 @@ def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
 
 
 index: Op = Op(
-    "index", _index, Kind.MASKS, x=lambda g, key, shape: scatter_add(g, key, shape), key=None
+    "index",
+    operator.getitem,
+    Kind.MASKS,
+    x=lambda g, key, shape: scatter_add(g, key, shape),
+    key=None,
 )
 scatter_add: Op = Op(
     "scatter_add", _scatter_add, Kind.MOVES, values=lambda g, key: index(g, key), key=None, to=None

@@ -1,10 +1,14 @@
 """Logarithms of probabilities."""
 
+from typing import Any
+
 import numpy as np
 
-from glassgrad.arrays import Array, Shape
-from glassgrad.engine import Op, Value
-from glassgrad.ops.elementwise import keep
+from glassgrad.arrays import Array, Shape, sum_of
+from glassgrad.engine import Op, Value, Variable
+from glassgrad.kernels import pointwise
+from glassgrad.ops.elementwise import keep, quiet
+from glassgrad.ops.reductions import largest, total
 
 
 def underflows(p: Value) -> Value:
@@ -19,6 +23,51 @@ log_probability = Op(
     lambda p, exact: exact,
     p=lambda g, p: keep(g, ~underflows(p)) / (p + underflows(p)),
     exact=lambda g, p: keep(g, underflows(p)),
+)
+
+
+def _weight(logits: Value, peak: Value) -> Value:
+    return np.exp(logits - peak)
+
+
+@quiet
+def softmax_parts(logits: Array) -> tuple[Array, Array]:
+    """For each row its largest logit, and the sum of `exp(logits - largest)`."""
+    peak = largest(logits, (1,))
+    return peak, sum_of(_weight, (1,), logits, peak)
+
+
+@quiet
+def _cross_entropy(logits: Array, labels: Array, peak: Array, weights: Array) -> Array:
+    picked = logits[np.arange(len(labels)), labels, None]
+    loss: Array = np.add.reduce(np.log(weights) + (peak - picked), None) / len(labels)
+    return loss
+
+
+@pointwise
+def _excess(logits: Value, peak: Value, weights: Value, labels: Any, classes: Any, g: Any) -> Value:
+    return (_weight(logits, peak) / weights - (labels == classes)) * g
+
+
+def _cross_entropy_rule(
+    g: Value, logits: Value, labels: Array, peak: Array, weights: Value
+) -> Value:
+    if isinstance(logits, Variable):
+        # The sum depends on the logits. Taken as a constant it would spoil the second derivative.
+        weights = total(_weight(logits, peak), (1,), None)
+    exact = np.promote_types(peak.dtype, np.float32)
+    classes = np.arange(logits.shape[1], dtype=exact)
+    return _excess(logits, peak, weights, labels.astype(exact)[:, None], classes, g / len(labels))
+
+
+# The mean loss of a matrix of logits with a label for each row, given its `softmax_parts`.
+cross_entropy = Op(
+    "cross_entropy",
+    _cross_entropy,
+    logits=_cross_entropy_rule,
+    labels=None,
+    peak=None,
+    weights=None,
 )
 
 

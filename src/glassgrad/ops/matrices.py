@@ -1,19 +1,19 @@
 """Matrix products. Both arguments have two dimensions or more; the leading ones broadcast."""
 
-import numpy as np
-
 from glassgrad.arrays import Array
 from glassgrad.engine import Op
 from glassgrad.kernels import tuned
 from glassgrad.ops.shaping import swap_last
 
 
-# From 64 x 64 x 64 on, which is also where BLAS would wake its threads.
-@tuned(
-    "matmul.matmul", lambda x, y, bias=None: max(x.size * y.shape[-1], x.shape[-2] * y.size) >> 5
-)
+def _work(x: Array, y: Array, bias: Array | None = None) -> int:
+    """The kernel takes over at 64 x 64 x 64, which is also where BLAS would wake its threads."""
+    return int(x.size * y.shape[-1] if x.ndim >= y.ndim else x.shape[-2] * y.size) >> 5
+
+
+@tuned("matmul.matmul", _work)
 def _matmul(x: Array, y: Array, bias: Array | None = None) -> Array:
-    out: Array = np.matmul(x, y)
+    out: Array = x.dot(y) if x.ndim == y.ndim == 2 else x @ y
     if bias is not None:
         out += bias
     return out

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Axes, sum_of
-from glassgrad.engine import JointOp, Value, Variable
+from glassgrad.arrays import Axes, Shape, sum_of
+from glassgrad.engine import JointOp, Op, Value, Variable
 from glassgrad.kernels import pointwise
-from glassgrad.ops.elementwise import elementwise
+from glassgrad.ops.elementwise import elementwise, quiet
 from glassgrad.ops.reductions import count, mean, total
+from glassgrad.ops.shaping import reshape
 
 affine = elementwise(
     "affine",
@@ -22,7 +23,7 @@ affine = elementwise(
 
 def _sum(formula: Any, axes: Axes, *operands: Value) -> Value:
     """Plain arrays are summed as the terms are made, with no array of terms in between."""
-    if any(isinstance(operand, Variable) for operand in operands):
+    if isinstance(operands[0], Variable):
         return total(formula(*operands), axes, None)
     return sum_of(formula, axes, *operands)
 
@@ -40,6 +41,22 @@ def moments(x: Value, axes: Axes) -> tuple[Value, Value]:
     """The mean and the biased variance."""
     center = mean(x, axes, None)
     return center, _sum(_squared_distance, axes, x, center) / count(x.shape, axes)
+
+
+@quiet
+def _variance(x: Any, axes: Axes, divisor: float, to: Shape) -> Any:
+    return sum_of(_squared_distance, axes, x, mean(x, axes, None)).reshape(to) / divisor
+
+
+_scaled_distance = pointwise(_weighted_distance)
+
+
+def _variance_rule(g: Value, x: Value, axes: Axes, divisor: float) -> Value:
+    center = mean(x, axes, None)
+    return _scaled_distance(reshape(g / (divisor / 2), center.shape), x, center)
+
+
+variance = Op("var", _variance, x=_variance_rule, axes=None, divisor=None, to=None)
 
 
 def _slope(g: Value, x: Value, center: Value, scale: Value, tilt: Value, level: Value) -> Value:
@@ -76,3 +93,4 @@ def _standardize_rule(
 # `center` and `variance` are the moments of x over `axes`. `weight` and `bias` are vectors with
 # a number for each mean, or are both None.
 standardize = JointOp("standardize", _standardize, _standardize_rule)
+standardize.overwrites = True

@@ -9,7 +9,15 @@ from glassgrad.arrays import Array, Shape
 from glassgrad.engine import Op
 from glassgrad.kernels import tuned
 from glassgrad.ops.elementwise import keep
-from glassgrad.ops.windows import Windows, channels_first, channels_last, fold, pad, unfold
+from glassgrad.ops.windows import (
+    Windows,
+    channels_first,
+    channels_last,
+    fold,
+    pad,
+    unfold,
+    window_work,
+)
 
 
 def _taps(x: Array, windows: Windows, fill: float) -> Iterator[Array]:
@@ -17,7 +25,7 @@ def _taps(x: Array, windows: Windows, fill: float) -> Iterator[Array]:
     return (padded[place] for place in windows.taps())
 
 
-@tuned("pooling.max_pool")
+@tuned("pooling.max_pool", window_work)
 def _max_pool(x: Array, windows: Windows) -> Array:
     return channels_first(functools.reduce(np.maximum, _taps(x, windows, -np.inf)))
 
@@ -37,7 +45,7 @@ def _winners(x: Array, peaks: Array, windows: Windows) -> Iterator[Array]:
         yield wins
 
 
-@tuned("pooling.to_winners")
+@tuned("pooling.to_winners", window_work)
 def _to_winners(y: Array, x: Array, peaks: Array, windows: Windows) -> Array:
     values = np.ascontiguousarray(channels_last(y))
     taps = (keep(values, wins) for wins in _winners(x, peaks, windows))
@@ -73,13 +81,13 @@ at_winners: Op = Op(
 )
 
 
-@tuned("pooling.avg_pool")
+@tuned("pooling.avg_pool", window_work)
 def _avg_pool(x: Array, windows: Windows, divisors: Array) -> Array:
     sums = unfold(x, windows).sum(axis=4).sum(axis=3)
     return channels_first(sums / divisors[..., None])
 
 
-@tuned("pooling.avg_unpool")
+@tuned("pooling.avg_unpool", window_work)
 def _avg_unpool(y: Array, windows: Windows, divisors: Array, to: Shape) -> Array:
     shares = channels_last(y) / divisors[..., None]
     return fold((shares for _ in windows.taps()), windows, to, y.dtype)

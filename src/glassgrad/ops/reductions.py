@@ -1,5 +1,6 @@
 """Ops that combine elements along axes. The reduced axes stay in the result, with size 1."""
 
+import functools
 import math
 
 import numpy as np
@@ -10,6 +11,7 @@ from glassgrad.engine.fit import broadcast, cast
 from glassgrad.kernels import pointwise, tuned
 from glassgrad.ops.elementwise import keep, quiet
 from glassgrad.ops.indexing import index, put
+from glassgrad.ops.shaping import reshape
 
 
 def _sum(x: Array, axes: Axes, to: tuple[int, ...] | None = None) -> Array:
@@ -17,21 +19,31 @@ def _sum(x: Array, axes: Axes, to: tuple[int, ...] | None = None) -> Array:
     return kept if to is None else kept.reshape(to)
 
 
+@functools.lru_cache(1024)
 def count(shape: tuple[int, ...], axes: Axes) -> int:
     """How many elements go into each result."""
     return math.prod([shape[axis] for axis in axes])
 
 
+@functools.lru_cache(1024)
+def _kept(shape: tuple[int, ...], axes: Axes) -> tuple[int, ...]:
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
 def _spread(g: Value, axes: Axes, shape: tuple[int, ...]) -> Value:
-    kept = tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
-    return broadcast(g if g.shape == kept else g.reshape(kept), shape)
+    kept = _kept(shape, axes)
+    return broadcast(reshape(g, kept) if g.shape and g.shape != kept else g, shape)
+
+
+def _mean(x: Array, axes: Axes, to: tuple[int, ...] | None) -> Array:
+    return _sum(x, axes, to) / (count(x.shape, axes) or np.nan)
 
 
 # These two can also drop the reduced axes: `to` is the shape of the result.
 total = Op("sum", _sum, Kind.MOVES, x=_spread, axes=None, to=None)
 mean = Op(
     "mean",
-    quiet(lambda x, axes, to=None: _sum(x, axes, to) / count(x.shape, axes)),
+    _mean,
     Kind.MOVES,
     x=lambda g, axes, shape: _spread(g / count(shape, axes), axes, shape),
     axes=None,
@@ -40,9 +52,9 @@ mean = Op(
 
 
 @tuned("sums.largest")
-def _largest(x: Array, axes: Axes) -> Array:
-    largest: Array = np.maximum.reduce(x, axes, keepdims=True)
-    return largest
+def largest(x: Array, axes: Axes) -> Array:
+    peaks: Array = np.maximum.reduce(x, axes, keepdims=True)
+    return peaks
 
 
 def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
@@ -50,7 +62,7 @@ def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
     return keep(g / total(cast(winners, g.dtype), axes, None), winners)
 
 
-amax = Op("amax", _largest, Kind.MASKS, x=_share_among_ties, axes=None)
+amax = Op("amax", largest, Kind.MASKS, x=_share_among_ties, axes=None)
 amin = Op(
     "amin",
     lambda x, axes: np.minimum.reduce(x, axes, keepdims=True),
@@ -108,7 +120,7 @@ _divide = pointwise(lambda x, y: x / y)
 
 def _peak(x: Array, axes: Axes) -> Array:
     """What to subtract so that exp cannot overflow."""
-    return _largest(x, axes) if x.size else _sum(x, axes)
+    return largest(x, axes) if x.size else _sum(x, axes)
 
 
 @quiet

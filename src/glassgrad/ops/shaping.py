@@ -16,8 +16,12 @@ __all__ = ["broadcast", "cast"]
 
 
 @tuned("layout.reshape")
-def _reshape(x: Array, to: Shape) -> Array:
+def _reordered(x: Array, to: Shape) -> Array:
     return x.reshape(to)
+
+
+def _reshape(x: Array, to: Shape) -> Array:
+    return x.reshape(to) if x.flags.c_contiguous else _reordered(x, to)
 
 
 def _inverse(axes: Axes) -> Axes:
@@ -55,4 +59,9 @@ class Concatenate(Op):
         return [index(g, (*before, slice(ends[at - 1], ends[at]))) for at, _ in parents]
 
 
-cat = Concatenate("cat", lambda axis, *parts: np.concatenate(parts, axis), Kind.MOVES)
+@tuned("layout.concatenate")
+def _concatenate(axis: int, *parts: Array) -> Array:
+    return np.concatenate(parts, axis)
+
+
+cat = Concatenate("cat", _concatenate, Kind.MOVES)

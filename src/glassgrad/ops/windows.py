@@ -6,7 +6,7 @@ last in memory, where one pixel's channels can be processed together; strides hi
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -44,6 +44,12 @@ class Windows(NamedTuple):
             for n, stride, dilation, _, count in zip(*self, strict=True)
         )
         return itertools.product([slice(None)], rows, columns)
+
+
+def window_work(*args: Any) -> int:
+    """For `tuned`. These definitions make many NumPy calls, so a kernel pays on small images."""
+    first, second = args[:2]
+    return 32 * int(max(first.size, second.size) if type(second) is np.ndarray else first.size)
 
 
 def channels_last(x: Array) -> Array:

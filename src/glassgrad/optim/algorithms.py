@@ -7,25 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.kernels import pointwise
 from glassgrad.optim.bundle import Bundle
 from glassgrad.optim.optimizer import Group, Optimizer, Parameters, Update
 
 Step = tuple[Any, ...]
 
 
-@pointwise
 def _descend(g: Any, p: Any, lr: float) -> Step:
     return (p - lr * g,)
 
 
-@pointwise
 def _momentum(g: Any, p: Any, velocity: Any, lr: float, momentum: float, share: float) -> Step:
     velocity = momentum * velocity + share * g
     return p - lr * velocity, velocity
 
 
-@pointwise
 def _nesterov(g: Any, p: Any, velocity: Any, lr: float, momentum: float, share: float) -> Step:
     velocity = momentum * velocity + share * g
     return p - lr * (g + momentum * velocity), velocity
@@ -56,17 +52,16 @@ class SGD(Optimizer):
     def _update(self, group: Group, bundle: Bundle) -> Update:
         lr, momentum = float(group["lr"]), float(group["momentum"])
         if not momentum:
-            return Update(_descend, (), (lr,))
+            return _descend, (), (lr,)
         share = 1 - float(group["dampening"]) if "momentum_buffer" in bundle.state else 1.0
         formula = _nesterov if group["nesterov"] else _momentum
-        return Update(formula, ("momentum_buffer",), (lr, momentum, share))
+        return formula, ("momentum_buffer",), (lr, momentum, share)
 
 
 def _toward(average: Any, value: Any, rate: float) -> Any:
     return average + (value - average) * rate
 
 
-@pointwise
 def _adam(
     g: Any, p: Any, m: Any, v: Any, m_rate: float, v_rate: float, lr: float, eps: float
 ) -> Step:
@@ -74,13 +69,10 @@ def _adam(
     return p - lr * m / (np.sqrt(v) + eps), m, v
 
 
-@pointwise
 def _adamw(g: Any, p: Any, m: Any, v: Any, shrink: float, *numbers: float) -> Step:
-    step: Step = _adam(g, p * shrink, m, v, *numbers)
-    return step
+    return _adam(g, p * shrink, m, v, *numbers)
 
 
-@pointwise
 def _amsgrad(g: Any, p: Any, m: Any, v: Any, peak: Any, shrink: float, *numbers: float) -> Step:
     _, m, v = _adam(g, p, m, v, *numbers)
     peak = np.maximum(peak, v)
@@ -90,8 +82,6 @@ def _amsgrad(g: Any, p: Any, m: Any, v: Any, peak: Any, shrink: float, *numbers:
 
 class Adam(Optimizer):
     """Steps scaled by running means of the gradient and its square. `weight_decay` is L2."""
-
-    _decoupled = False
 
     def __init__(
         self,
@@ -112,11 +102,8 @@ class Adam(Optimizer):
         if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
             raise ValueError(f"betas must be two numbers from 0 up to 1, not {group['betas']}.")
 
-    def _l2(self, group: Group) -> float:
-        return 0.0 if self._decoupled else super()._l2(group)
-
     def _update(self, group: Group, bundle: Bundle) -> Update:
-        lr, (beta1, beta2) = float(group["lr"]), map(float, group["betas"])
+        lr, beta1, beta2 = float(group["lr"]), float(group["betas"][0]), float(group["betas"][1])
         # The means start at 0 and so are too small at first. The correction goes into lr and eps.
         step = bundle.steps + 1
         root = math.sqrt(1 - beta2**step)
@@ -124,10 +111,10 @@ class Adam(Optimizer):
         shrink = 1 - lr * float(group["weight_decay"]) if self._decoupled else 1.0
         state = "exp_avg", "exp_avg_sq"
         if group["amsgrad"]:
-            return Update(_amsgrad, (*state, "max_exp_avg_sq"), (shrink, *numbers))
+            return _amsgrad, (*state, "max_exp_avg_sq"), (shrink, *numbers)
         if shrink == 1:
-            return Update(_adam, state, numbers)
-        return Update(_adamw, state, (shrink, *numbers))
+            return _adam, state, numbers
+        return _adamw, state, (shrink, *numbers)
 
 
 class AdamW(Adam):
@@ -164,7 +151,7 @@ def _rmsprop(centered: bool, with_momentum: bool) -> Callable[..., Step]:
             move = state[-1] = momentum * state[-1] + move
         return p - lr * move, v, *state
 
-    return pointwise(formula)
+    return formula
 
 
 class RMSprop(Optimizer):
@@ -200,4 +187,4 @@ class RMSprop(Optimizer):
         numbers = [1 - float(group["alpha"]), *(float(group[n]) for n in ("lr", "eps", "momentum"))]
         centered, with_momentum = bool(group["centered"]), bool(group["momentum"])
         state = ["square_avg"] + ["grad_avg"] * centered + ["momentum_buffer"] * with_momentum
-        return Update(_rmsprop(centered, with_momentum), state, numbers)
+        return _rmsprop(centered, with_momentum), state, numbers

@@ -1,30 +1,45 @@
 """Updating small parameters together, as one vector, since a NumPy call costs more than they do."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
 from glassgrad.arrays import Array
+from glassgrad.kernels import ONLY_LOCAL, update
 from glassgrad.tensors import Tensor, aliasing
 from glassgrad.tensors.convert import wrap
 
-SMALL = 1024
+SMALL = 4096
+_transposed = np.ndarray.transpose
 
 
 class Bundle:
-    """Parameters of one group and dtype that have taken the same number of steps."""
+    """Parameters of one group and dtype that have taken the same number of steps.
 
-    def __init__(self, group: int, params: list[Tensor], saved: list[dict[str, Any]]) -> None:
-        self.group, self.params = group, params
+    `largest` is the size of the optimiser's largest parameter. If that needs a kernel, the kernel
+    is at hand, and is the quickest way to update this bundle too.
+    """
+
+    def __init__(
+        self, group: int, params: list[Tensor], saved: list[dict[str, Any]], largest: int
+    ) -> None:
+        self.group, self.params, self.largest = group, params, largest
         self.steps = int(saved[0].pop("step", 0))
-        ends = itertools.accumulate((p.numel() for p in params), initial=0)
-        self.pieces = [
-            (slice(start, end), p.shape)
-            for (start, end), p in zip(itertools.pairwise(ends), params, strict=True)
+        # In the vector, each parameter's elements stand in the order that they have in memory.
+        self.orders = [
+            np.argsort(np.negative(p._data.strides), stable=True).tolist() for p in params
         ]
+        self.pieces: list[Any] = []
+        start = 0
+        for p, order in zip(params, self.orders, strict=True):
+            model = np.empty([p.shape[axis] for axis in order], p.dtype).transpose(
+                np.argsort(order)
+            )
+            self.pieces.append((p.shape, p.dtype, start, model.strides))
+            start += model.nbytes
         self.state = {
             name: np.array(self._join([each[name]._data for each in saved]), params[0].dtype)
             for name in saved[0]
@@ -33,12 +48,16 @@ class Bundle:
             each.clear()
 
     def _join(self, arrays: list[Array]) -> Array:
-        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+        if len(arrays) == 1:
+            return arrays[0]
+        return np.concatenate([*map(_transposed, map(np.asarray, arrays), self.orders)], axis=None)
 
     def _split(self, joined: Array) -> list[Array]:
         if len(self.pieces) == 1:
             return [joined]
-        return [joined[piece].reshape(shape) for piece, shape in self.pieces]
+        return [
+            np.ndarray(shape, dtype, joined, at, steps) for shape, dtype, at, steps in self.pieces
+        ]
 
     def values(self) -> Array:
         return self._join([p._data for p in self.params])
@@ -49,17 +68,20 @@ class Bundle:
     def advance(
         self,
         g: Array,
-        p: Array,
         formula: Callable[..., tuple[Array, ...]],
         names: Sequence[str],
         numbers: Sequence[float],
     ) -> None:
-        state = self.state
+        p, state = self.values(), self.state
+        # A lone parameter's array is overwritten if only the parameter holds it.
+        spare = p is self.params[0]._data and getrefcount(p) == ONLY_LOCAL + 1
         old = [state[name] if name in state else np.zeros_like(g) for name in names]
-        p, *new = formula(g, p, *old, *numbers)
-        state.update(zip(names, new, strict=True))
+        p, *new = update(formula, (g, p, *old, *numbers), self.largest, spare)
+        for at, name in enumerate(names):
+            state[name] = new[at]
         self.steps += 1
-        for param, data in zip(self.params, self._split(p), strict=True):
+        for at, data in enumerate(self._split(p)):
+            param = self.params[at]
             aliasing.publish(param, data)
             param._grad._stepped = True  # type: ignore[union-attr]
 
@@ -82,4 +104,5 @@ def bundle_up(
             if p._grad is not None:
                 alone = id(p) if p.numel() > SMALL else None
                 alike[index, alone, p.dtype, int(state[p].get("step", 0)), *state[p]].append(p)
-    return [Bundle(key[0], params, [state[p] for p in params]) for key, params in alike.items()]
+    largest = max(p.numel() for params in alike.values() for p in params)
+    return [Bundle(key[0], ps, [state[p] for p in ps], largest) for key, ps in alike.items()]

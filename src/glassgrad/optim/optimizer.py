@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,19 +17,17 @@ Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 
 
-class Update(NamedTuple):
-    """One step of an algorithm: `p, *state = formula(g, p, *state, *numbers)`, elementwise."""
-
-    formula: Callable[..., tuple[Array, ...]]
-    state: Sequence[str]
-    numbers: Sequence[float]
-
+# One step of an algorithm: a formula, the names of its state, and some numbers. For each
+# element, `p, *state = formula(g, p, *state, *numbers)`.
+Update = tuple[Callable[..., tuple[Array, ...]], Sequence[str], Sequence[float]]
 
 _adjusted = pointwise(lambda g, p, sign, decay: sign * g + decay * p)
 
 
 class Optimizer:
     """Changes parameters by their gradients. `params` holds tensors, or dicts that make groups."""
+
+    _decoupled = False  # whether the algorithm applies weight_decay itself, not as an L2 penalty
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         if isinstance(params, Tensor | set):
@@ -71,10 +69,6 @@ class Optimizer:
         """The algorithm's next step, for a group's settings and some of its parameters."""
         raise NotImplementedError
 
-    def _l2(self, group: Group) -> float:
-        """The multiple of each parameter that is added to its gradient."""
-        return float(group["weight_decay"])
-
     @property
     def state(self) -> dict[Tensor, dict[str, Any]]:
         """What the algorithm remembers of each parameter."""
@@ -99,20 +93,21 @@ class Optimizer:
             with enable_grad():
                 loss = closure()
         bundles = self._live_bundles()
-        grads = [bundle.gradient() for bundle in bundles]
-        for bundle, g in zip(bundles, grads, strict=True):
+        grads = {}
+        for bundle in bundles:
+            grads[bundle] = g = bundle.gradient()
             if not all_finite(g):
                 bad = next(p for p in bundle.params if not p.grad.isfinite().all())  # type: ignore[union-attr]
                 raise FloatingPointError(
                     f"{bad._label} has a NaN or an infinity in its gradient, so nothing was "
                     "changed. Lower the learning rate, or find the cause with gg.detect_anomaly()."
                 )
-        for bundle, g in zip(bundles, grads, strict=True):
-            group, p = self.param_groups[bundle.group], bundle.values()
-            decay = self._l2(group)
+        for bundle, g in grads.items():
+            group = self.param_groups[bundle.group]
+            decay = 0 if self._decoupled else group["weight_decay"]
             if decay or group["maximize"]:
-                g = _adjusted(g, p, -1.0 if group["maximize"] else 1.0, decay)
-            bundle.advance(g, p, *self._update(group, bundle))
+                g = _adjusted(g, bundle.values(), -1.0 if group["maximize"] else 1.0, float(decay))
+            bundle.advance(g, *self._update(group, bundle))
         return loss
 
     def _live_bundles(self) -> list[Bundle]:

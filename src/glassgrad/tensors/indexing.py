@@ -22,11 +22,16 @@ __all__ = [
 ]  # fmt: skip
 
 
+_PLAIN_ENDS = {int, type(None)}
+
+
 def _part(part: Any) -> Any:
     if type(part) is int or part is None or part is Ellipsis:
         return part
     if type(part) is slice:
         ends = (part.start, part.stop, part.step)
+        if _PLAIN_ENDS.issuperset(map(type, ends)):
+            return part
         return slice(*[end if end is None else operator.index(end) for end in ends])
     # A copy, since the caller may change a list or an array before backward() reads it.
     array = np.array(plain(part))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from glassgrad.arrays import Axes, Shape
 from glassgrad.engine import Op, Variable
-from glassgrad.ops import elementwise, shaping
+from glassgrad.ops import elementwise, normalization, shaping
 from glassgrad.ops import reductions as ops
 from glassgrad.tensors import indexing, pointwise, probabilities
 from glassgrad.tensors.arguments import Dims, numpy_names, to_axes, to_axis
@@ -33,6 +34,7 @@ class Selection(NamedTuple):
     indices: Tensor
 
 
+@functools.lru_cache(1024)
 def _reduced(shape: Shape, axes: Axes, keepdim: bool) -> Shape:
     if keepdim:
         return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
@@ -97,8 +99,8 @@ def var(
         raise TypeError("Give either unbiased or correction, not both.")
     x = as_floats(x)
     axes = to_axes(dim, x.ndim)
-    squares = ops.total(elementwise.square(x - ops.mean(x, axes, None)), axes, None)
-    return _finish(squares / builtins.max(ops.count(x.shape, axes) - correction, 0), axes, keepdim)
+    divisor = builtins.max(ops.count(x.shape, axes) - correction, 0)
+    return normalization.variance(x, axes, divisor, _reduced(x.shape, axes, keepdim))
 
 
 def _root(x: Tensor, degree: float) -> Tensor:

@@ -184,9 +184,11 @@ def cat(tensors: Sequence[Operand], dim: int = 0) -> Tensor:
     """Join tensors along a dimension that they have."""
     if not isinstance(tensors, list | tuple) or not tensors:
         raise ValueError("cat and stack need a list of one or more tensors.")
-    parts = promote(*map(as_tensor, tensors))
+    parts = [*map(as_tensor, tensors)]
+    if len({part._data.dtype for part in parts}) > 1:
+        parts = promote(*parts)
     # As in PyTorch, an empty vector may start a collection of any shape.
-    parts = [part for part in parts if part.shape != (0,)] or parts
+    parts = [part for part in parts if part._data.shape != (0,)] or parts
     result: Tensor = ops.cat(to_axis(dim, parts[0].ndim), *parts)  # type: ignore[assignment]
     return result
 

@@ -140,7 +140,7 @@ def cross_entropy(
     labels = target._data
     plain = weight is None and reduction == "mean" and not label_smoothing
     if plain and _is_plain(input, labels, ignore_index):
-        return likelihood.mean_nll(reductions.log_softmax(input, (1,)), labels)
+        return likelihood.cross_entropy(input, labels, *likelihood.softmax_parts(input._data))
 
     name = "cross_entropy"
     axis = _class_axis(input, name, "Pass the logits: leave the {} out of the model.")
