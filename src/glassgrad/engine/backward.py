@@ -5,8 +5,8 @@ from sys import getrefcount
 
 import numpy as np
 
-from glassgrad.arrays import ONLY_LOCAL, offering
-from glassgrad.engine.fit import add, fit
+from glassgrad.arrays import ONLY_LOCAL, add, offering
+from glassgrad.engine.fit import fit
 from glassgrad.engine.graph import Node, Value, Variable, plain, topological_order
 from glassgrad.engine.masks import find_masks
 from glassgrad.engine.mode import state

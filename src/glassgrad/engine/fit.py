@@ -30,7 +30,6 @@ def _cast(x: Array, dtype: np.dtype[Any]) -> Array:
 broadcast: Op = Op("broadcast", arrays.broadcast_to, Kind.MOVES, x=lambda g: g, to=None)
 sum_to: Op = Op("sum", _sum_to, Kind.MOVES, x=lambda g, shape: broadcast(g, shape), to=None)
 cast: Op = Op("cast", _cast, Kind.MOVES, x=lambda g: g, dtype=None)
-add: Op = Op("add", arrays.add, Kind.MOVES, x=lambda g: g, y=lambda g: g)
 
 
 def fit(grad: Value, node: Node) -> Value:

@@ -26,8 +26,10 @@ _time_of = attrgetter("time")
 class Variable:
     """What the engine needs of a tensor. The array in `_data` is never written while shared."""
 
+    __slots__ = ("_data", "_node")
+
     _data: Array
-    _node: Node | None = None
+    _node: Node | None
     _name: str | None = None
 
     @staticmethod

@@ -80,26 +80,29 @@ class Op:
     def __call__(self) -> Any: ...
 
     def __call__(self, *args: Any) -> Any:
+        for source in args:
+            if type(source) is not ndarray and isinstance(source, Variable):
+                break
+        else:
+            return self.forward(*args)
+
         values: list[Any] = []
         parents = []
         constants: dict[int, Any] = {}
-        source = None
         for arg in args:
-            if type(arg) is float or type(arg) is int:
-                constants[len(values)] = arg
-            elif type(arg) is not ndarray and isinstance(arg, Variable):
-                source, arg = arg, arg._data
-                if source._node is None:
-                    shown = source._name, arg.shape, arg if arg.size <= TINY else None
+            if isinstance(arg, Variable):
+                data, parent = arg._data, arg._node
+                if parent is None:
+                    shown = arg._name, data.shape, data if data.size <= TINY else None
                     constants[len(values)] = _new_tuple(Constant, shown)
                 elif len(values) not in self.constant:
-                    parents.append((len(values), source._node))
+                    parents.append((len(values), parent))
+                arg = data
+            elif type(arg) is float or type(arg) is int:
+                constants[len(values)] = arg
             values.append(arg)
 
         out = self.forward(*values)
-        if source is None:
-            return out
-
         result = source._wrap(out)
         node = None
         if parents and state.recording:

@@ -22,7 +22,7 @@ class Parameter(Tensor):
 
     def __init__(self, data: Any, requires_grad: bool = True, *, name: str | None = None) -> None:
         source = as_floats(data) if requires_grad else as_tensor(data)
-        self._data = source._data
+        self._data, self._node = source._data, None
         self.name = source.name if name is None else name
         self.requires_grad = requires_grad
 

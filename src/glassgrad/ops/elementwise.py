@@ -11,10 +11,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.engine import Kind, Op, Value
-from glassgrad.engine.fit import add
 from glassgrad.kernels import pointwise
-
-__all__ = ["add"]
 
 # Leaving a function's domain gives NaN or an infinity, which a mask may well be about to drop.
 quiet = np.errstate(all="ignore")
@@ -56,6 +53,7 @@ where = elementwise(
 
 clone = Op("clone", lambda x: x, Kind.MOVES, x=lambda g: g)
 neg = elementwise("neg", operator.neg, Kind.MOVES, x=lambda g: -g)
+add = Op("add", pointwise(operator.add), Kind.MOVES, x=lambda g: g, y=lambda g: g)
 sub = Op("sub", pointwise(operator.sub), Kind.MOVES, x=lambda g: g, y=pointwise(lambda g: -g))
 mul = elementwise("mul", operator.mul, x=lambda g, y: g * y, y=lambda g, x: g * x)
 div = elementwise(

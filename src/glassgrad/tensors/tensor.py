@@ -68,7 +68,7 @@ class Tensor(Methods):
         device: object = None,
     ) -> None:
         check_device(device)
-        self._data = to_array(data, dtype)
+        self._data, self._node = to_array(data, dtype), None
         if name is not None:
             self.name = name
         if requires_grad:
@@ -307,6 +307,7 @@ class Tensor(Methods):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self._node = None
         for key, value in state.items():
             setattr(self, key, to_array(value) if key == "_data" else value)
 
