@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from operator import is_
 from sys import getrefcount
 from typing import Any
 
@@ -13,7 +14,6 @@ from glassgrad.tensors import Tensor, aliasing
 from glassgrad.tensors.convert import wrap
 
 SMALL = 4096
-_transposed = np.ndarray.transpose
 
 
 class Bundle:
@@ -29,17 +29,17 @@ class Bundle:
         self.group, self.params, self.largest = group, params, largest
         self.steps = int(saved[0].pop("step", 0))
         # In the vector, each parameter's elements stand in the order that they have in memory.
-        self.orders = [
-            np.argsort(np.negative(p._data.strides), stable=True).tolist() for p in params
-        ]
-        self.pieces: list[Any] = []
+        self.orders: dict[int, list[int]] = {}
+        self.pieces = []
         start = 0
-        for p, order in zip(params, self.orders, strict=True):
-            model = np.empty([p.shape[axis] for axis in order], p.dtype).transpose(
-                np.argsort(order)
-            )
+        for at, p in enumerate(params):
+            model = np.empty_like(p._data)
+            if not model.flags.c_contiguous:
+                self.orders[at] = np.argsort(model.strides)[::-1].tolist()
             self.pieces.append((p.shape, p.dtype, start, model.strides))
             start += model.nbytes
+        # The vector that the last step made, and its pieces, which the parameters may still hold.
+        self.latest: tuple[Any, list[Array]] = None, []
         self.state = {
             name: np.array(self._join([each[name]._data for each in saved]), params[0].dtype)
             for name in saved[0]
@@ -50,7 +50,9 @@ class Bundle:
     def _join(self, arrays: list[Array]) -> Array:
         if len(arrays) == 1:
             return arrays[0]
-        return np.concatenate([*map(_transposed, map(np.asarray, arrays), self.orders)], axis=None)
+        for at, order in self.orders.items():
+            arrays[at] = arrays[at].transpose(order)
+        return np.concatenate(arrays, axis=None)
 
     def _split(self, joined: Array) -> list[Array]:
         if len(self.pieces) == 1:
@@ -60,7 +62,9 @@ class Bundle:
         ]
 
     def values(self) -> Array:
-        return self._join([p._data for p in self.params])
+        arrays = [p._data for p in self.params]
+        joined, published = self.latest
+        return joined if published and all(map(is_, arrays, published)) else self._join(arrays)
 
     def gradient(self) -> Array:
         return self._join([p._grad._data for p in self.params])  # type: ignore[union-attr]
@@ -80,7 +84,10 @@ class Bundle:
         for at, name in enumerate(names):
             state[name] = new[at]
         self.steps += 1
-        for at, data in enumerate(self._split(p)):
+        arrays = self._split(p)
+        if len(arrays) > 1:
+            self.latest = p, arrays
+        for at, data in enumerate(arrays):
             param = self.params[at]
             aliasing.publish(param, data)
             param._grad._stepped = True  # type: ignore[union-attr]
