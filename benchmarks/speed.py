@@ -1,6 +1,6 @@
 """glassgrad beside its peers, as Markdown tables: `python -m benchmarks.speed [PART ...]`.
 
-Needs `pip install torch jax mygrad micrograd`, and a machine with nothing else to do.
+Needs `pip install --group benchmarks`, and a machine with nothing else to do.
 """
 
 import argparse

@@ -1,0 +1,49 @@
+site_name: glassgrad
+theme:
+  name: readthedocs
+  highlightjs: false
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.highlight:
+      noclasses: true
+  - toc:
+      permalink: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [scripts/fence_doctests.py]
+            heading_level: 3
+            show_root_toc_entry: false
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            merge_init_into_class: true
+            members_order: source
+            filters: ["!^_"]
+validation:
+  links:
+    anchors: warn
+  nav:
+    omitted_files: warn
+nav:
+  - index.md
+  - lessons.md
+  - Training:
+      - tensors.md
+      - networks.md
+      - data.md
+      - training.md
+      - checkpoints.md
+      - pytorch.md
+  - Gradients:
+      - drawing.md
+      - gallery.md
+      - autograd.md
+      - checking.md
+  - speed.md
+  - architecture.md
+  - api.md
