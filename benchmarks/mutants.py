@@ -1,6 +1,6 @@
 """Break each built-in derivative rule in turn, and see whether the derivative tests notice.
 
-    python -m benchmarks.mutants
+    python -m benchmarks.mutants [RULE ...]
 
 Each rule gets wrong results (scaled by 1.0001, negated, zero), a wrong derivative of its own,
 and every change of one operator or number in its source. A mutant is killed if the checker
@@ -134,6 +134,7 @@ def gradients(row, examples):
             gs = [gg.tensor(seed, requires_grad=True) for seed in seeds]
             outputs = gg.autograd.functional.pull_back(outputs, xs, gs, True)
             found += [y.numpy() for y in outputs]
+            xs = xs + gs
     return found
 
 
@@ -218,14 +219,16 @@ def main():
     compare._hypothesis_internal_use_settings = settings(phases=[Phase.generate])  # no shrinking
     checks.diagnose = lambda *finding: AssertionError()  # the verdict is all that is wanted
     found, tally = list(rules()), Counter()
-    for (name, holder, attribute), rows in zip(found, rows_by_rule(found), strict=True):
+    found = [rule for rule in found if rule[0] in sys.argv[1:] or not sys.argv[1:]]
+    edits = [list(edited(getattr(holder, attribute))) for _, holder, attribute in found]
+    for (name, holder, attribute), rows, own in zip(found, rows_by_rule(found), edits, strict=True):
         if not rows:
             print(f"{name}: no row runs it", flush=True)
             tally["rules not run"] += 1
             continue
         function = getattr(holder, attribute)
         mutants = [(title, distorted(function, how)) for title, how in DISTORTIONS.items()]
-        for title, mutant in [*mutants, *edited(function)]:
+        for title, mutant in [*mutants, *own]:
             mutation = partial(replaced, holder, attribute, mutant)
             verdict = killer(rows, mutation)
             if verdict is None:

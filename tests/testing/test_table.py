@@ -18,6 +18,12 @@ CORNERS = [
         np.power,
     ),
     Row("cast", lambda lib, x: x.float(), st.tuples(arrays()), np.float32),
+    Row(
+        "batch_norm by its running mean",
+        lambda lib, x, mean: lib.nn.functional.batch_norm(x, mean, lib.ones(3).double() * 4, eps=0),
+        st.tuples(arrays((2, 3)), arrays(3)),
+        lambda x, mean: (x - mean) / 2,
+    ),
 ]
 ROWS = [*TABLE, *CORNERS]
 
@@ -40,3 +46,8 @@ def check_row(row, **options):
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_the_derivatives_are_right(row):
     check_row(row)
+
+
+@pytest.mark.parametrize("name", ["conv2d", "max_pool2d", "avg_pool2d", "gelu", "plain_nll_loss"])
+def test_rules_that_only_higher_derivatives_run_are_right(name):
+    check_row(next(row for row in TABLE if row.name == name), order=3, max_examples=8)
