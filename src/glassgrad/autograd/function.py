@@ -304,5 +304,5 @@ def _sums_to(grad: Tensor, parent: Node, g: Tensor) -> bool:
     if extra < 0:
         return False
     if grad.shape != g.shape:
-        return grad.shape[extra:] == parent.shape
+        return bool(grad.shape[extra:] == parent.shape)
     return all(own in (1, size) for own, size in zip(parent.shape, g.shape[extra:], strict=True))

@@ -27,14 +27,15 @@ def modules_in(function: Any) -> list[Module]:
 @contextmanager
 def standing_in(tensors: Sequence[Tensor], stand_ins: Sequence[Tensor]) -> Iterator[None]:
     """For a while each tensor is its stand-in. Whatever is done to it then is forgotten."""
-    own = [vars(tensor) for tensor in tensors]
+    own = [(tensor._data, tensor._node, vars(tensor)) for tensor in tensors]
     try:
         for tensor, stand_in in zip(tensors, stand_ins, strict=True):
+            tensor._data, tensor._node = stand_in._data, stand_in._node
             tensor.__dict__ = dict(vars(stand_in))
         yield
     finally:
         for tensor, attributes in zip(tensors, own, strict=True):
-            tensor.__dict__ = attributes
+            tensor._data, tensor._node, tensor.__dict__ = attributes
 
 
 class Dice:

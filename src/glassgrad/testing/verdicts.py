@@ -228,7 +228,8 @@ class Examination:
                 return "kink"
         sides = _bounds(g, slopes, errors=False)
         kinked = bool(slopes.kinked[used].any())
-        return Fault(v, g, *(sides if kinked else [sum(sides) / 2] * 2), actual, kinked)
+        low, high = sides if kinked else [sum(sides) / 2] * 2
+        return Fault(v, g, low, high, actual, kinked)
 
     def _neighbours(
         self, v: Array, g: Array, precision: float, actual: float, side: float
