@@ -44,20 +44,19 @@ def copy(x: Array) -> Array:
 
 
 @tuned("sums.sum_of")
-def sum_of(formula: Callable[..., Any], axes: Axes, *operands: Any) -> Array:
-    """Sum `formula(*operands)` over `axes`, which stay in the result with size 1."""
-    terms: Array = formula(*operands)
-    total: Array
+def sum_of(formula: Callable[..., Any], axes: Axes, *operands: Any) -> Any:
+    """Sum `formula(*operands)`, or each array of its tuple, over `axes`, which stay with size 1."""
+    terms = formula(*operands)
+    if type(terms) is tuple:
+        return tuple([sum_of(identity, axes, each) for each in terms])
     if terms.size <= LONGEST_PLAIN_SUM or terms.dtype.kind != "f" or terms.itemsize >= 8:
-        total = np.add.reduce(terms, axes, keepdims=True)
-        return total
+        return np.add.reduce(terms, axes, keepdims=True)
     # NumPy adds pairwise only along contiguous memory. Elsewhere it keeps a running total,
     # which in float32 is 1% off after a million terms.
     count = math.prod(terms.shape[axis] for axis in axes)
     pairwise = terms.flags.c_contiguous and min(axes, default=0) == terms.ndim - len(axes)
     precise = terms.dtype if count <= LONGEST_PLAIN_SUM or pairwise else np.float64
-    total = np.add.reduce(terms, axes, precise, keepdims=True)
-    return total.astype(terms.dtype, copy=False)
+    return np.add.reduce(terms, axes, precise, keepdims=True).astype(terms.dtype, copy=False)
 
 
 @tuned("sums.all_finite")

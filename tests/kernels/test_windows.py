@@ -51,6 +51,11 @@ def test_depthwise_convolution(both_ways, data, layout, batch, groups, filters, 
     check_convolution(both_ways, data, *layout, batch, 1, filters, groups, dtype)
 
 
+@given(st.data(), layouts(), st.integers(1, 3), st.integers(1, 4), st.integers(1, 8), dtypes)
+def test_convolution_with_few_filters(both_ways, data, layout, batch, channels, filters, dtype):
+    check_convolution(both_ways, data, *layout, batch, channels, filters, 1, dtype)
+
+
 @given(st.data(), pairs(6, 19), pairs(0, 2), st.integers(8, 20), pairs(16, 70))
 def test_winograd_convolution(both_ways, data, image, padding, batch, sides):
     windows = lay_out("test", image, 3, 1, padding, 1)

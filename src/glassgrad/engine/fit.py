@@ -19,7 +19,8 @@ def _stretched(shape: Shape, to: Shape) -> Axes:
 
 
 def _sum_to(x: Array, shape: Shape) -> Array:
-    return arrays.sum_of(arrays.identity, _stretched(shape, x.shape), x).reshape(shape)
+    summed: Array = arrays.sum_of(arrays.identity, _stretched(shape, x.shape), x)
+    return summed.reshape(shape)
 
 
 def _cast(x: Array, dtype: np.dtype[Any]) -> Array:

@@ -66,30 +66,33 @@ class Product(NamedTuple):
     firsts: Table  # each task's first job, and one past the last
     b_row: int
     b_column: int  # one of these two strides is 1
+    b_size: int
     depthwise: Fixed
 
 
 JOB_FIELDS = len(Job._fields)
 
 
-def _pack(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, width: Any) -> None:
+def _pack_rows(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, vectors: int) -> None:
     """Copy a strip of b into whole, aligned vectors that follow one another."""
+    width = vectors * b.lanes
+    for k in span(0, depth):
+        for at in range(0, width, b.lanes):
+            count = columns - at if at + b.lanes == width else None
+            (panel + k * width + at).store((b + k * p.b_row + at).load(count))
+
+
+def _pack_columns(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, width: Any) -> None:
+    """The same, where it is b's columns that are contiguous."""
     lanes = b.lanes
-    for transposed in either(p.b_column > 1):
-        if not transposed:
-            for k in span(0, depth):
-                # Vectors past the strip's width are overwritten by the next row.
-                for at in range(0, WIDEST * lanes, lanes):
-                    (panel + k * width + at).store((b + k * p.b_row + at).load(columns - at))
-            continue
-        for at in span(0, columns, lanes):
-            for k in span(0, depth, lanes):
-                source = b + at * p.b_column + k
-                for line in range(lanes, 2 * lanes):
-                    (source + line * p.b_column).prefetch()
-                tile = layout.transpose_tile(source, p.b_column, columns - at, depth - k)
-                for line, values in enumerate(tile):
-                    (panel + (k + line) * width + at).store(values)
+    for at in span(0, columns, lanes):
+        for k in span(0, depth, lanes):
+            source = b + at * p.b_column + k
+            for line in range(lanes, 2 * lanes):
+                (source + line * p.b_column).prefetch()
+            tile = layout.transpose_tile(source, p.b_column, columns - at, depth - k)
+            for line, values in enumerate(tile):
+                (panel + (k + line) * width + at).store(values)
 
 
 def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -> None:
@@ -139,17 +142,23 @@ def _do_job(p: Any, at: Any, depth: Any) -> None:
         for column in span(0, job.n, WIDEST * lanes):
             columns = least(job.n - column, WIDEST * lanes)
             vectors = (columns + lanes - 1) >> (lanes.bit_length() - 1)
-            b = p.b + job.b + start * p.b_row + column * p.b_column
+            first = job.b + start * p.b_row + column * p.b_column
+            b, transposed = p.b + first, p.b_column > 1
+            # Lanes past the strip's last column may hold anything, but must lie inside b.
+            last = first + (here - 1) * p.b_row + vectors * lanes
+            overhangs = (columns < vectors * lanes) & ((last > p.b_size) | (p.b_row < 0))
             # Rows of b that lie far apart evict each other from the cache if they are reread.
             scattered = (p.b_row > 2 * WIDEST * lanes) & (job.m > ROW_UNIT)
-            packed = (p.b_column > 1) | (columns < vectors * lanes) | scattered
-            with when(packed):
-                _pack(panel, b, p, here, columns, vectors * lanes)
+            packed = transposed | overhangs | scattered
+            with when(transposed):
+                _pack_columns(panel, b, p, here, columns, vectors * lanes)
             source, b_row = select(packed, panel, b), select(packed, vectors * lanes, p.b_row)
             below = p.b + job.b + (start + here) * p.b_row
             ahead = select(column + columns < job.n, b + columns * p.b_column, below)
             for width in TILE_ROWS:
                 with when((vectors >= width) & (vectors <= width)):
+                    with when(packed & ~transposed):
+                        _pack_rows(panel, b, p, here, columns, width)
                     _tiles(p, job, source, b_row, width, (column, columns, start, here, ahead))
 
 
@@ -174,21 +183,26 @@ class Plan(NamedTuple):
     firsts: Array
     b_row: int
     b_column: int
+    b_size: int
 
 
-def make_plan(
-    rows: Array,
-    steps: Array,
-    places: Array,
-    tasks: Sequence[Sequence[Job]],
-    b_row: int,
-    b_column: int = 1,
-) -> Plan:
+Tasks = Sequence[Sequence[Job]]
+
+
+def make_plan(rows: Array, steps: Array, places: Array, tasks: Tasks, *b_strides: int) -> Plan:
+    """`tabulate`, with little work left to one thread."""
     if sum(job.m * (job.n + 15) * job.k for task in tasks for job in task) < TASK_WORK:
         tasks = [[job for task in tasks for job in task]]
+    return tabulate(rows, steps, places, tasks, *b_strides)
+
+
+def tabulate(
+    rows: Array, steps: Array, places: Array, tasks: Tasks, b_row: int, b_column: int = 1
+) -> Plan:
     jobs = np.array([job for task in tasks for job in task], np.int64)
+    b_size = max(job.b + (job.k - 1) * b_row + job.n for task in tasks for job in task)
     firsts = np.cumsum([0, *map(len, tasks)], dtype=np.int64)
-    return Plan(rows, steps, places, jobs, firsts, b_row, b_column)
+    return Plan(rows, steps, places, jobs, firsts, b_row, b_column, b_size)
 
 
 def cuts(size: int, pieces: int, unit: int = 1) -> list[tuple[int, int]]:

@@ -14,6 +14,7 @@ import numpy as np
 from glassgrad.kernels import get_num_threads, layout, memory, sums, winograd
 from glassgrad.kernels.contraction import Job, Plan, cuts, divide, make_plan, multiply
 from glassgrad.kernels.layout import PLANS, Array, Shape, offsets
+from glassgrad.kernels.widening import widen
 
 if TYPE_CHECKING:
     from glassgrad.ops.windows import Windows
@@ -102,8 +103,13 @@ def forward(x: Array, weight: Array, bias: Array | None, windows: Windows, group
     out = memory.empty((len(x), *windows.grid, len(weight)), x.dtype)
     suits = winograd.suits(x, len(weight), windows, groups)
     if not (suits and winograd.forward(layout.pixels(x), filters, bias, windows, out)):
+        # A zero among the wide filters would turn an infinity beside its window into NaN.
+        wide = groups == 1 and widen(windows, x.shape[1], len(weight), x.dtype)
+        if wide and sums.all_finite(x):
+            windows, filters = wide.windows, wide.spread(filters)
+            bias = bias if bias is None else np.concatenate([bias] * len(wide.places))
         source, *image = _input(x, windows, groups)
-        geometry = *image, len(weight), windows, groups
+        geometry = *image, filters.shape[3], windows, groups
         plan, depthwise = _plan_forward(x.dtype, get_num_threads(), *geometry)
         multiply(plan, source, filters, out, bias, depthwise)
     return out.transpose(0, 3, 1, 2)
@@ -209,10 +215,12 @@ def to_weight(x: Array, y: Array, windows: Windows, groups: int) -> Any:
     if winograd.suits(x, filters, windows, groups):
         out = winograd.to_weight(layout.pixels(x), y, windows)
     if out is None:
+        if wide := groups == 1 and widen(windows, x.shape[1], filters, x.dtype):
+            windows, filters = wide.windows, wide.shape[3]
         source, *image = _input(x, windows, groups)
         geometry = *image, filters, windows, groups
         plan, depthwise, parts = _plan_to_weight(x.dtype, get_num_threads(), *geometry)
         out = memory.empty((parts, *windows.size, x.shape[1] // groups, filters), x.dtype)
         multiply(plan, source, y, out, None, depthwise)
-        out = sums.of_parts(out)
+        out = wide.collect(sums.of_parts(out)) if wide else sums.of_parts(out)
     return out.transpose(3, 2, 0, 1)

@@ -95,23 +95,27 @@ def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, ri
                     (out + (block * to_block + row * to_row) + at).store(result, count)
         return
 
-    combine, partial = program.reducer.combine, arrays[-1] + task * to_block
+    combine, partials = program.reducer.combine, [out + task * to_block for out in arrays[inputs:]]
     neutral = Lanes.full(program.reducer.neutral, program.dtype)
     if program.along_columns:
         for row in span(top, bottom):
-            total = Cell(neutral)
-            for _, count, (term,) in results_of(row):
-                if count is not None:
-                    term = select(lanes.first_lanes(count, width), term, neutral)
-                total.now = combine(total.now, term)
-            partial[row - top] = _across_lanes(combine, total.now, width)
+            totals = [Cell(neutral) for _ in partials]
+            for _, count, terms in results_of(row):
+                for total, term in zip(totals, terms, strict=True):
+                    if count is not None:
+                        term = select(lanes.first_lanes(count, width), term, neutral)
+                    total.now = combine(total.now, term)
+            for partial, total in zip(partials, totals, strict=True):
+                partial[row - top] = _across_lanes(combine, total.now, width)
     else:
         for at, count in vectors(left, right, width):
-            (partial + (at - left)).store(neutral, count)
+            for partial in partials:
+                (partial + (at - left)).store(neutral, count)
         for row in span(top, bottom):
-            for at, count, (term,) in results_of(row):
-                place = partial + (at - left)
-                place.store(combine(place.load(count), term), count)
+            for at, count, terms in results_of(row):
+                for partial, term in zip(partials, terms, strict=True):
+                    place = partial + (at - left)
+                    place.store(combine(place.load(count), term), count)
 
 
 def _formula(task: int, thread: int, args: Any) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from glassgrad.kernels import memory
 from glassgrad.kernels.compiler import Floats, Table, kernel, traced
-from glassgrad.kernels.lanes import Int, Lanes, Pointer, select, span, vectors, when
+from glassgrad.kernels.lanes import Int, Lanes, Pointer, least, span, vectors, when
 from glassgrad.kernels.threads import launch
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -69,9 +69,12 @@ def merged(dimensions: Sequence[Shape]) -> list[Shape]:
 
 
 def transpose_tile(source: Pointer, step: Any, rows: Int, columns: Int) -> list[Lanes]:
-    """The columns of a square of memory, of which only `rows` by `columns` is read."""
+    """The columns of a square of memory, of which only `rows` by `columns` is read.
+
+    The last of those rows stands in for the rest.
+    """
     lanes = source.lanes
-    tile = [(source + row * step).load(select(rows > row, columns, 0)) for row in range(lanes)]
+    tile = [(source + least(rows - 1, row) * step).load(columns) for row in range(lanes)]
     half = lanes // 2
     low = [lane for at in range(half) for lane in (at, at + lanes)]
     for _ in range(lanes.bit_length() - 1):
@@ -112,8 +115,8 @@ def _copy_piece(p: Copy, piece: Any) -> None:
             for at in span(0, columns, lanes):
                 tile = transpose_tile(source + at * step + row, step, columns - at, rows - row)
                 for line, values in enumerate(tile):
-                    count = select(rows - row > line, columns - at, 0)
-                    (target + (row + line) * p.target_row + at).store(values, count)
+                    with when(row + line < rows):
+                        (target + (row + line) * p.target_row + at).store(values, columns - at)
     with when(~contiguous & ~transposed):
         for row in span(0, rows):
             for at in span(0, columns):

@@ -44,17 +44,15 @@ def _prepare(
     piece = height if along_columns else width
 
     program = Program(formula, dtype, walks.operand_dtypes(described), reducer, along_columns)
-    address, _ = compile_program(program)
-    table = walks.table([blocks, rows, columns], (height, width), (piece, 0, 0), 1)
+    address, results = compile_program(program)
+    table = walks.table([blocks, rows, columns], (height, width), (piece, 0, 0), results or 1)
     conversions = list(walk.conversions.items())
     tasks, kept, strides = math.prod(grid), walk.kept, walk.strides(dtype.itemsize)
     reduced = tuple(axis for axis, side in enumerate((blocks, rows, columns)) if not side.out)
     combine = np.errstate(all="ignore")(reducer.combine.reduce)
     count = math.prod(kept)
 
-    def run(args: Sequence[Any]) -> Array:
-        partial = memory.empty((*grid, piece), dtype)
-        launch(address, tasks, 0, table, *walks.converted(args, conversions), partial)
+    def finish(partial: Array) -> Array:
         if partial.size > count:
             if along_columns:
                 partial = partial.swapaxes(2, 3).reshape(grid[0], -1, grid[2])[:, : rows.size]
@@ -65,6 +63,11 @@ def _prepare(
                 partial = combine(partial, reduced, np.float64)
             partial = np.ascontiguousarray(partial, dtype)
         return np.ndarray(kept, dtype, partial, 0, strides)
+
+    def run(args: Sequence[Any]) -> Any:
+        partials = [memory.empty((*grid, piece), dtype) for _ in range(results or 1)]
+        launch(address, tasks, 0, table, *walks.converted(args, conversions), *partials)
+        return tuple(map(finish, partials)) if results else finish(*partials)
 
     return run
 

@@ -182,6 +182,7 @@ class Blocks(NamedTuple):
     outputs: int
     x_plane: int
     y_plane: int
+    filters_plane: int
     blocks: Table  # for each: its first patch, their number, and its task of the product
     firsts: Table  # each task's first block
     rows: Table
@@ -191,6 +192,7 @@ class Blocks(NamedTuple):
     job_firsts: Table
     b_row: int
     b_column: int
+    b_size: int
 
 
 shifted = traced(lambda array, offset: array + offset, types.CPointer(types.float32))
@@ -202,9 +204,9 @@ def _run_blocks(task: int, thread: int, args: Any) -> None:
     xs = shifted(p.scratch, thread * (PLANES * p.x_plane + (PLANES + 1) * p.y_plane))
     ys = shifted(xs, PLANES * p.x_plane)
     y_outside = p.zeros if p.to_weight else shifted(ys, PLANES * p.y_plane)
-    own = shifted(p.filters, task * PLANES * p.channels * p.outputs)
+    own = shifted(p.filters, task * PLANES * p.filters_plane)
     b, out = (ys, own) if p.to_weight else (p.filters, ys)
-    tables = (p.rows, p.steps, p.places, p.jobs, p.job_firsts, p.b_row, p.b_column, 0)
+    tables = (p.rows, p.steps, p.places, p.jobs, p.job_firsts, p.b_row, p.b_column, p.b_size, 0)
     for block in range(p.firsts[task], p.firsts[task + 1]):
         both = (p.per_image, p.blocks[3 * block], p.blocks[3 * block + 1], p.bias, p.spoiled, 0)
         x = (p.x, p.x_table, p.x_size, p.channels, xs, p.x_plane, p.zeros, *both)
@@ -225,6 +227,11 @@ def suits(x: Array, filters: int, windows: Windows, groups: int) -> bool:
     patches = len(x) * -(-height // 4) * -(-width // 4)
     filled = len(x) * height * width / (16 * patches)
     return min(x.shape[1], filters) >= 16 and patches >= 32 and filled > 0.5
+
+
+def _spaced(size: int) -> int:
+    """An odd number of cache lines, so that the planes fall into different sets of the cache."""
+    return (-(-size // 16) | 1) * 16
 
 
 @functools.lru_cache(PLANS)
@@ -251,25 +258,26 @@ def _plan(x: Shape, y: Shape, before: Shape, to_weight: bool, threads: int) -> t
     blocks = cuts(patches, count, 1 if to_weight else 8 if filters <= 48 else 6)
     tasks = cuts(len(blocks), threads if to_weight else len(blocks))
     longest = max(length for _, length in blocks)
-    # An odd number of cache lines, so that the planes fall into different sets of the cache.
-    x_plane, y_plane = ((-(-longest * n // 16) | 1) * 16 for n in (channels, filters))
+    x_plane, y_plane = _spaced(longest * channels), _spaced(longest * filters)
 
     openers = {first for first, _ in tasks}
     kinds = [(length, to_weight and at not in openers) for at, (_, length) in enumerate(blocks)]
     variants = sorted(set(kinds))
-    weights = channels * filters
+    weights = _spaced(channels * filters)
     if to_weight:
         tables = offsets((channels, 1)), offsets((longest, channels)), offsets((channels, filters))
     else:
         tables = offsets((longest, channels)), offsets((channels, 1)), offsets((longest, filters))
     jobs = [
-        Job(channels, filters, length, at * x_plane, at * y_plane, at * weights, accumulate=adding)
-        if to_weight
-        else Job(length, filters, channels, at * x_plane, at * weights, at * y_plane)
+        [
+            Job(channels, filters, length, at * x_plane, at * y_plane, at * weights, 0, 0, adding)
+            if to_weight
+            else Job(length, filters, channels, at * x_plane, at * weights, at * y_plane)
+            for at in range(PLANES)
+        ]
         for length, adding in variants
-        for at in range(PLANES)
     ]
-    product = *tables, np.array(jobs, np.int64), offsets((len(variants) + 1, PLANES)), filters, 1
+    product = contraction.tabulate(*tables, jobs, filters)
     return (
         len(tasks),
         threads * (PLANES * x_plane + (PLANES + 1) * y_plane),
@@ -278,7 +286,7 @@ def _plan(x: Shape, y: Shape, before: Shape, to_weight: bool, threads: int) -> t
         _transform(FLOAT32, ("output", not to_weight)),
         contraction.product(FLOAT32, False),
         *(x_table, y_table, len(x_table), math.prod(x[1:]), math.prod(y[1:])),
-        *(channels, filters, x_plane, y_plane),
+        *(channels, filters, x_plane, y_plane, weights),
         np.array([(*b, variants.index(k)) for b, k in zip(blocks, kinds, strict=True)], np.int64),
         np.array([*sorted(openers), len(blocks)], np.int64),
         *product,
@@ -291,7 +299,7 @@ def _transform_filters(filters: Array, planes: Array, back: bool, spoiled: Array
     zeros, size = np.zeros(count, FLOAT32), channels * count
     patches = filters, _tap_table(size), count, count
     address = _transform(FLOAT32, ("filter", back))
-    launch(address, channels, *patches, planes, size, zeros, 1, 0, 1, zeros, spoiled, 0)
+    launch(address, channels, *patches, planes, planes.shape[1], zeros, 1, 0, 1, zeros, spoiled, 0)
 
 
 @functools.lru_cache(PLANS)
@@ -305,7 +313,7 @@ def _run(
     threads = get_num_threads()
     tasks, room, *plan = _plan(x.shape, y.shape, windows.before, planes is None, threads)
     if planes is None:
-        planes = memory.empty((tasks, PLANES, x.shape[3], y.shape[3]), FLOAT32)
+        planes = memory.empty((tasks, PLANES, _spaced(x.shape[3] * y.shape[3])), FLOAT32)
     zeros = np.zeros(max(x.shape[3], y.shape[3]), FLOAT32)
     bias = zeros if bias is None else layout.contiguous(bias)
     scratch = memory.empty((room,), FLOAT32)
@@ -328,7 +336,7 @@ def _run(
 def forward(x: Array, filters: Array, bias: Array | None, windows: Windows, out: Array) -> bool:
     """Fill `out`, and say whether it is finite."""
     spoiled = np.zeros(1, np.int64)
-    planes = memory.empty((PLANES, *filters.shape[2:]), FLOAT32)
+    planes = memory.empty((PLANES, _spaced(x.shape[3] * out.shape[3])), FLOAT32)
     _transform_filters(filters, planes, False, spoiled)
     _run(x, out, windows, planes, bias, spoiled)
     return not spoiled[0]
@@ -337,6 +345,6 @@ def forward(x: Array, filters: Array, bias: Array | None, windows: Windows, out:
 def to_weight(x: Array, y: Array, windows: Windows) -> Array | None:
     spoiled = np.zeros(1, np.int64)
     planes = sums.of_parts(_run(x, y, windows, None, None, spoiled))
-    out = memory.empty((3, 3, *planes.shape[1:]), FLOAT32)
+    out = memory.empty((3, 3, x.shape[3], y.shape[3]), FLOAT32)
     _transform_filters(out, planes, True, spoiled)
     return None if spoiled[0] else out

@@ -8,7 +8,7 @@ from glassgrad.arrays import Array, Shape, sum_of
 from glassgrad.engine import Op, Value, Variable
 from glassgrad.kernels import pointwise
 from glassgrad.ops.elementwise import keep, quiet
-from glassgrad.ops.reductions import largest, total
+from glassgrad.ops.reductions import largest, total_of
 
 
 def underflows(p: Value) -> Value:
@@ -54,7 +54,7 @@ def _cross_entropy_rule(
 ) -> Value:
     if isinstance(logits, Variable):
         # The sum depends on the logits. Taken as a constant it would spoil the second derivative.
-        weights = total(_weight(logits, peak), (1,), None)
+        weights = total_of(_weight, (1,), logits, peak)
     exact = np.promote_types(peak.dtype, np.float32)
     classes = np.arange(logits.shape[1], dtype=exact)
     return _excess(logits, peak, weights, labels.astype(exact)[:, None], classes, g / len(labels))

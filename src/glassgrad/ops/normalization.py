@@ -8,7 +8,7 @@ from glassgrad.arrays import Axes, Shape, sum_of
 from glassgrad.engine import JointOp, Op, Value, Variable
 from glassgrad.kernels import pointwise
 from glassgrad.ops.elementwise import elementwise, quiet
-from glassgrad.ops.reductions import count, mean, total
+from glassgrad.ops.reductions import count, mean, total_of
 from glassgrad.ops.shaping import reshape
 
 affine = elementwise(
@@ -21,13 +21,6 @@ affine = elementwise(
 )
 
 
-def _sum(formula: Any, axes: Axes, *operands: Value) -> Value:
-    """Plain arrays are summed as the terms are made, with no array of terms in between."""
-    if isinstance(operands[0], Variable):
-        return total(formula(*operands), axes, None)
-    return sum_of(formula, axes, *operands)
-
-
 def _squared_distance(x: Value, center: Value) -> Value:
     distance = x - center
     return distance * distance
@@ -37,10 +30,29 @@ def _weighted_distance(g: Value, x: Value, center: Value) -> Value:
     return g * (x - center)
 
 
+def _with_square(x: Value) -> tuple[Value, Value]:
+    return x, x * x
+
+
+def _with_weighted_distance(g: Value, x: Value, center: Value) -> tuple[Value, Value]:
+    return g, _weighted_distance(g, x, center)
+
+
+@quiet
 def moments(x: Value, axes: Axes) -> tuple[Value, Value]:
     """The mean and the biased variance."""
-    center = mean(x, axes, None)
-    return center, _sum(_squared_distance, axes, x, center) / count(x.shape, axes)
+    n = count(x.shape, axes) or np.nan
+    if isinstance(x, Variable):
+        center = mean(x, axes, None)
+    else:
+        sums, squares = sum_of(_with_square, axes, x)
+        center = sums / n
+        offset = center * center
+        variance = squares / n - offset
+        # That took one pass, and lost at most three bits if the mean is small beside the spread.
+        if (offset < 8 * variance).all():
+            return center, variance
+    return center, total_of(_squared_distance, axes, x, center) / n
 
 
 @quiet
@@ -83,8 +95,8 @@ def _standardize_rule(
         center, variance = moments(x, axes)
     inverse = 1 / np.sqrt(variance + eps)
     scale = inverse if weight is None else weight.reshape(center.shape) * inverse
-    to_bias = total(g, axes, None)
-    to_weight = _sum(_weighted_distance, axes, g, x, center) * inverse
+    to_bias, to_weight = total_of(_with_weighted_distance, axes, g, x, center)
+    to_weight = to_weight * inverse
     n = count(x.shape, axes) or 1
     to_x = _last_slope(g, x, center, scale, to_weight * inverse / n, to_bias / n)
     return to_x, to_weight.flatten(), to_bias.flatten()

@@ -2,11 +2,13 @@
 
 import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from glassgrad.arrays import Array, Axes, identity, sum_of
-from glassgrad.engine import Kind, Op, Value
+from glassgrad.engine import Kind, Op, Value, Variable
 from glassgrad.engine.fit import broadcast, cast
 from glassgrad.kernels import pointwise, tuned
 from glassgrad.ops.elementwise import keep, quiet
@@ -15,7 +17,7 @@ from glassgrad.ops.shaping import reshape
 
 
 def _sum(x: Array, axes: Axes, to: tuple[int, ...] | None = None) -> Array:
-    kept = sum_of(identity, axes, x)
+    kept: Array = sum_of(identity, axes, x)
     return kept if to is None else kept.reshape(to)
 
 
@@ -49,6 +51,16 @@ mean = Op(
     axes=None,
     to=None,
 )
+
+
+def total_of(formula: Callable[..., Any], axes: Axes, *operands: Value) -> Value:
+    """`sum_of`, for a rule: if its first operand is being recorded, so is the sum."""
+    if not isinstance(operands[0], Variable):
+        return sum_of(formula, axes, *operands)
+    terms = formula(*operands)
+    if isinstance(terms, tuple):
+        return tuple(total(each, axes, None) for each in terms)
+    return total(terms, axes, None)
 
 
 @tuned("sums.largest")
