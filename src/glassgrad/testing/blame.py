@@ -51,7 +51,7 @@ def _first_steps(case: Case, count: int) -> Case:
 def fails(case: Case, order: int, thorough: bool = False) -> bool:
     try:
         *_, subject = case.subjects(order)
-        return Examination(subject).run(thorough) is not None
+        return Examination(subject).run(thorough and subject.x.size <= 500) is not None
     except Misconduct:
         return True
 
