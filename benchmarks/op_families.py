@@ -78,7 +78,7 @@ MODES = ["float32", "float64", "create_graph"]
 
 
 def case(lib, family, size, mode):
-    """A forward and backward pass. With `create_graph` the backward pass is recorded."""
+    """A forward and backward pass. With `create_graph`, a backward pass through that as well."""
     function, *shapes = FAMILIES[family]
     rng = np.random.default_rng(0)
     dtype = np.float64 if mode == "float64" else np.float32
@@ -87,9 +87,14 @@ def case(lib, family, size, mode):
         for shape in shapes[SIZES.index(size)]
     ]
     seed = lib.tensor(rng.standard_normal(tuple(function(lib, *inputs).shape)).astype(dtype))
+    seed.requires_grad_(mode == "create_graph")
+    directions = [lib.tensor(rng.standard_normal(tuple(x.shape)).astype(dtype)) for x in inputs]
 
     def run():
         out = function(lib, *inputs)
-        return out, *lib.autograd.grad(out, inputs, seed, create_graph=mode == "create_graph")
+        grads = lib.autograd.grad(out, inputs, seed, create_graph=seed.requires_grad)
+        if seed.requires_grad:
+            return lib.autograd.grad(grads, [seed, *inputs], directions, allow_unused=True)[:1]
+        return out, *grads
 
     return run, [tensor.detach().numpy() for tensor in run()]

@@ -44,6 +44,8 @@ def test_kernels_follow_the_definitions(both_ways, row):
         ("Adam", {"weight_decay": 0.1}),
         ("Adam", {"amsgrad": True}),
         ("AdamW", {"maximize": True}),
+        ("Adagrad", {}),
+        ("Adadelta", {}),
         ("RMSprop", {"momentum": 0.5}),
         ("RMSprop", {"centered": True}),
     ],

@@ -28,10 +28,12 @@ OPTIONS = {
     | some().map(lambda o: o | {"momentum": 0.9, "dampening": 0, "nesterov": True}),
     "Adam": adam,
     "AdamW": adam,
+    "Adagrad": some(lr_decay=shares, eps=eps),
+    "Adadelta": some(rho=st.sampled_from([0.5, 0.95]), eps=eps),
     "RMSprop": some(alpha=st.sampled_from([0.5, 0.9]), eps=eps, momentum=shares, centered=flags),
 }
-# Those of more than 1024 elements are updated alone, and the others joined into one vector.
-SHAPES = [(), (3,), (2, 3), (40, 30), (0,), (2, 1, 2), (1025,)]
+# Those of more than 4096 elements are updated alone, and the others joined into one vector.
+SHAPES = [(), (3,), (2, 3), (70, 60), (0,), (2, 1, 2), (4097,)]
 steps = st.lists(st.sets(st.integers(1, len(SHAPES) - 1)), min_size=3, max_size=6)
 every_optimiser = pytest.mark.parametrize("name", OPTIONS)
 

@@ -54,7 +54,9 @@ def fixed_type(key: str, value: Any) -> FixedType:
 
 @functools.cache
 def _announce() -> None:
-    print("glassgrad: compiling kernels for this CPU; later runs will reuse them.", file=sys.stderr)
+    from tqdm import tqdm  # which keeps the line clear of any progress bar
+
+    tqdm.write("glassgrad: compiling kernels for this CPU; later runs will reuse them.", sys.stderr)
 
 
 def _unpack(kind: Any, value: Any) -> Any:

@@ -78,6 +78,14 @@ def _slope(g: Value, x: Value, center: Value, scale: Value, tilt: Value, level: 
 _last_slope = pointwise(_slope, last_use=True)
 
 
+def _center_and_inverse(x: Value, center: Any, variance: Any, eps: float, axes: Axes) -> Any:
+    """For a rule: the mean, and one over the standard deviation."""
+    if isinstance(x, Variable):
+        # The moments depend on x. Taken as constants they would spoil the second derivative.
+        center, variance = moments(x, axes)
+    return center, 1 / np.sqrt(variance + eps)
+
+
 def _standardize(
     x: Any, weight: Any, bias: Any, center: Any, variance: Any, eps: float, axes: Axes
 ) -> Any:
@@ -90,10 +98,7 @@ def _standardize(
 def _standardize_rule(
     g: Value, x: Value, weight: Value, _: Value, center: Any, variance: Any, eps: float, axes: Axes
 ) -> tuple[Value, Value, Value]:
-    if isinstance(x, Variable):
-        # The moments depend on x. Taken as constants they would spoil the second derivative.
-        center, variance = moments(x, axes)
-    inverse = 1 / np.sqrt(variance + eps)
+    center, inverse = _center_and_inverse(x, center, variance, eps, axes)
     scale = inverse if weight is None else weight.reshape(center.shape) * inverse
     to_bias, to_weight = total_of(_with_weighted_distance, axes, g, x, center)
     to_weight = to_weight * inverse
@@ -106,3 +111,41 @@ def _standardize_rule(
 # a number for each mean, or are both None.
 standardize = JointOp("standardize", _standardize, _standardize_rule)
 standardize.overwrites = True
+
+
+@pointwise
+def _normed(x: Any, center: Any, inverse: Any, weight: Any, bias: Any) -> Any:
+    return (x - center) * inverse * weight + bias
+
+
+def _for_row(g: Value, x: Value, center: Value, weight: Value) -> tuple[Value, Value]:
+    return _with_weighted_distance(g * weight, x, center)
+
+
+def _for_column(g: Value, x: Value, center: Value, inverse: Value) -> tuple[Value, Value]:
+    return g, _weighted_distance(g, x, center) * inverse
+
+
+_weighted_slope = pointwise(lambda g, weight, *rest: _slope(g * weight, *rest), last_use=True)
+
+
+def _layer_norm(
+    x: Any, weight: Any, bias: Any, center: Any, variance: Any, eps: float, axes: Axes
+) -> Any:
+    return _normed(x, center, 1 / np.sqrt(variance + eps), weight, bias)
+
+
+def _layer_norm_rule(
+    g: Value, x: Value, weight: Value, _: Value, center: Any, variance: Any, eps: float, axes: Axes
+) -> tuple[Value, Value, Value]:
+    center, inverse = _center_and_inverse(x, center, variance, eps, axes)
+    to_bias, to_weight = total_of(_for_column, tuple(range(axes[0])), g, x, center, inverse)
+    level, tilt = total_of(_for_row, axes, g, x, center, weight)
+    n = count(x.shape, axes) or 1
+    to_x = _weighted_slope(g, weight, x, center, inverse, tilt * inverse * inverse / n, level / n)
+    return to_x, to_weight, to_bias
+
+
+# The same over the last axes, along which `weight` and `bias` vary. Those may also be numbers.
+layer_norm = JointOp("layer_norm", _layer_norm, _layer_norm_rule)
+layer_norm.overwrites = True

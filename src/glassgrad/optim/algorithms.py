@@ -178,13 +178,61 @@ class RMSprop(Optimizer):
         }
         super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
 
-    def _check(self, group: Group) -> None:
-        super()._check(group)
-        if not 0 <= group["alpha"] < 1:
-            raise ValueError(f"alpha must be from 0 up to 1, not {group['alpha']}.")
-
     def _update(self, group: Group, bundle: Bundle) -> Update:
         numbers = [1 - float(group["alpha"]), *(float(group[n]) for n in ("lr", "eps", "momentum"))]
         centered, with_momentum = bool(group["centered"]), bool(group["momentum"])
         state = ["square_avg"] + ["grad_avg"] * centered + ["momentum_buffer"] * with_momentum
         return _rmsprop(centered, with_momentum), state, numbers
+
+
+def _adagrad(g: Any, p: Any, total: Any, lr: float, eps: float) -> Step:
+    total = total + g * g
+    return p - lr * g / (np.sqrt(total) + eps), total
+
+
+class Adagrad(Optimizer):
+    """Steps divided by the root of the sum of all squared gradients so far."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        *,
+        eps: float = 1e-10,
+        maximize: bool = False,
+    ) -> None:
+        settings = {"lr": lr, "lr_decay": lr_decay, "eps": eps}
+        super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
+
+    def _update(self, group: Group, bundle: Bundle) -> Update:
+        lr = float(group["lr"] / (1 + bundle.steps * group["lr_decay"]))
+        return _adagrad, ("sum",), (lr, float(group["eps"]))
+
+
+def _adadelta(g: Any, p: Any, v: Any, moved: Any, rate: float, lr: float, eps: float) -> Step:
+    v = _toward(v, g * g, rate)
+    move = g * np.sqrt((moved + eps) / (v + eps))
+    return p - lr * move, v, _toward(moved, move * move, rate)
+
+
+class Adadelta(Optimizer):
+    """Steps scaled by the ratio of the recent steps' size to the recent gradients'."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = {"lr": lr, "rho": rho, "eps": eps}
+        super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
+
+    def _update(self, group: Group, bundle: Bundle) -> Update:
+        numbers = 1 - float(group["rho"]), float(group["lr"]), float(group["eps"])
+        return _adadelta, ("square_avg", "acc_delta"), numbers

@@ -61,9 +61,12 @@ class Optimizer:
         self.param_groups.append(group)
 
     def _check(self, group: Group) -> None:
-        for name in ("lr", "eps", "weight_decay", "momentum"):
+        for name in ("lr", "eps", "weight_decay", "momentum", "lr_decay"):
             if not group.get(name, 0) >= 0:
                 raise ValueError(f"{name} must be 0 or more, not {group[name]}.")
+        for name in ("alpha", "rho"):
+            if not 0 <= group.get(name, 0) < 1:
+                raise ValueError(f"{name} must be from 0 up to 1, not {group[name]}.")
 
     def _update(self, group: Group, bundle: Bundle) -> Update:
         """The algorithm's next step, for a group's settings and some of its parameters."""
