@@ -122,6 +122,26 @@ def test_a_function_with_first_derivatives_only_is_told_to_lower_the_order():
     assert check_gradients(sine, order=1).right
 
 
+def test_a_wrong_gradient_is_reported_before_a_missing_second_derivative():
+    sine = as_function(np.sin, lambda g, x: g * np.cos(x) * (x.ndim < 2))
+    assert str(failure(check_gradients, sine)).startswith("Wrong gradient")
+
+
+def test_a_constant_can_be_given_among_the_strategies():
+    class Scaled(gg.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, slope):
+            ctx.slope = slope
+            return x * slope
+
+        @staticmethod
+        def backward(ctx, g):
+            return g * ctx.slope, None
+
+    assert "if slope is a constant" in str(failure(check_gradients, Scaled, order=1))
+    assert check_gradients(Scaled, tensors(), 0.1).right
+
+
 def test_none_leaves_an_argument_unchecked_and_a_missing_gradient_does_not():
     def loss(guess, truth):
         return ((guess - truth) ** 2).sum()

@@ -99,19 +99,19 @@ def _spread(examples: Sequence[Any]) -> list[Any]:
 
 def _search(
     run: _Run,
-    strategies: Sequence[SearchStrategy[Any]],
+    given: Sequence[Any],
     seed: int | None,
     settings: hypothesis.settings | None,
     options: dict[str, Any],
 ) -> Report:
     __tracebackhide__ = True
-    target, guessed = run.target, not strategies
-    for strategy in strategies:
-        if not isinstance(strategy, SearchStrategy):
-            raise TypeError(
-                f"Expected a strategy such as tensors((2, 3)), not {type(strategy).__name__}. "
-                "To check one given input, use gradcheck."
-            )
+    target, guessed = run.target, not given
+    if given and not any(isinstance(item, SearchStrategy) for item in given):
+        raise TypeError(
+            f"Expected a strategy such as tensors((2, 3)), not {type(given[0]).__name__}. "
+            "To check one given input, use gradcheck."
+        )
+    strategies = [item if isinstance(item, SearchStrategy) else st.just(item) for item in given]
     if guessed and (target.required or not target.parameters):
         strategies = [broadcastable(target.required or 1)]
     parent = settings or hypothesis.settings()
@@ -137,18 +137,22 @@ def _search(
             run.refusal = error
             run.tallies[1]["undecided"] += 1
 
-    try:
-        (search if seed is None else hypothesis.seed(seed)(search))()
-    except _Failed as failed:
-        failure = failed
-    else:
-        return run.report()
-    raise failure.error()
+    failure = None
+    while run.order:
+        try:
+            (search if seed is None else hypothesis.seed(seed)(search))()
+            break
+        except _Failed as failed:
+            # A fault of a lower order matters more, and this one cut the search for it short.
+            failure, run.order = failed, failed.order - 1
+    if failure:
+        raise failure.error()
+    return run.report()
 
 
 def check_gradients(
     fn: Any,
-    *strategies: SearchStrategy[Any],
+    *strategies: Any,
     order: int = 2,
     seed: int | None = None,
     settings: hypothesis.settings | None = None,
@@ -157,8 +161,9 @@ def check_gradients(
     """Hunt for an input on which a derivative of `fn`, up to `order`, is wrong.
 
     `fn` is a function of tensors, a `Function`, or a `Module`, whose parameters are checked too.
-    Each strategy gives one argument, or a tuple of them. With none, every required argument is
-    a tensor and they broadcast together. `options` are Hypothesis's, such as `max_examples`.
+    Each strategy gives one argument, or a tuple of them, and a plain value among them is the same
+    in every example. With none, every required argument is a tensor and they broadcast together.
+    `options` are Hypothesis's, such as `max_examples`.
 
     >>> report = check_gradients(lambda x, y: (x * y).relu(), max_examples=20)
 
@@ -171,7 +176,7 @@ def check_gradients(
 def check_vjp(
     f: Callable[..., Any],
     vjp: Callable[..., Any],
-    *strategies: SearchStrategy[Any],
+    *strategies: Any,
     seed: int | None = None,
     settings: hypothesis.settings | None = None,
     **options: Any,

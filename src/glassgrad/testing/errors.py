@@ -10,7 +10,7 @@ from glassgrad.tensors import Tensor
 from glassgrad.testing.arguments import Packing
 from glassgrad.testing.blame import Blame
 from glassgrad.testing.cases import Case, source
-from glassgrad.testing.patterns import patterns
+from glassgrad.testing.patterns import DROPPED, patterns
 from glassgrad.testing.subjects import Misconduct, Subject
 from glassgrad.testing.verdicts import Examination, Fault
 
@@ -109,10 +109,15 @@ def diagnose(case: Case, order: int, finding: Fault | Misconduct) -> GradientErr
         ]
         if found := patterns(case, subject, fault):
             lines += [f"pattern   {'; '.join(found)}"]
+        if DROPPED in found and error.argument in case.titles[1:] and case.target.vjp is None:
+            lines += [
+                f"hint      if {error.argument} is a constant, give its value among the "
+                "strategies, as in check_gradients(fn, tensors(), 0.1)"
+            ]
     else:
         title, lines = f"Fault in {name} or its {derivative_name(order)}. {finding}", []
         if order > 1:
-            title += f"\nLower orders passed here. To check only those, pass order={order - 1}."
+            title += f"\nLower orders show no fault. To check only those, pass order={order - 1}."
     if case.target.vjp is None:
         with suppress(Misconduct):
             lines += _blame(error, case, order)

@@ -13,6 +13,7 @@ from glassgrad.testing.cases import Case
 from glassgrad.testing.subjects import DOMAIN_ERRORS, Misconduct, Subject
 from glassgrad.testing.verdicts import Examination, Fault
 
+DROPPED = "the gradient is dropped"
 _PROBES = (-30.7, -7.3, -2.3, -0.7, -0.13, 0.13, 0.7, 2.3, 7.3, 30.7)
 
 
@@ -55,7 +56,7 @@ def _size(subject: Subject, fault: Fault, faults: list[Fault]) -> Iterator[str]:
     elif smooth := [found for found in faults if not found.kinked]:
         ratios = np.array([np.divide(found.actual, found.expected) for found in smooth])
         if not ratios.any():
-            yield "the gradient is dropped"
+            yield DROPPED
         elif np.isfinite(ratios).all() and np.ptp(ratios) <= 1e-2 * abs(ratios[0] - 1):
             digits = 3 + max(0, int(-np.log10(abs(ratios[0] - 1))))
             factor = f"{ratios[0]:.{digits}g}"
