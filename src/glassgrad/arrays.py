@@ -11,7 +11,10 @@ import numpy as np
 from glassgrad.kernels import ONLY_LOCAL, offering, pointwise, tuned
 from glassgrad.kernels.splitmix import splitmix
 
-__all__ = ["ONLY_LOCAL", "offering"]
+__all__ = [
+    "ONLY_LOCAL", "Array", "Axes", "Shape", "add", "all_finite", "broadcast_to", "copy", "identity",
+    "offering", "random_words", "sum_of",
+]  # fmt: skip
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]

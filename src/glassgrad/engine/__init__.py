@@ -1,7 +1,11 @@
-"""Reverse-mode differentiation. Read `graph`, then `op`, then `backward`."""
+"""Reverse-mode differentiation.
+
+Read `graph`, then `op`, then `backward`. The other three files can wait: `unbroadcast` gives a
+gradient its tensor's shape, `masks` keeps NaN out of dropped elements, and `mode` is `no_grad`.
+"""
 
 from glassgrad.engine.backward import backpropagate
-from glassgrad.engine.graph import Constant, Node, Value, Variable, topological_order
+from glassgrad.engine.graph import Constant, Node, Value, Variable, plain, topological_order
 from glassgrad.engine.mode import Scope, Watcher, enable_grad, no_grad, set_grad_enabled, state
 from glassgrad.engine.op import JointOp, Kind, Op
 
@@ -18,6 +22,7 @@ __all__ = [
     "backpropagate",
     "enable_grad",
     "no_grad",
+    "plain",
     "set_grad_enabled",
     "state",
     "topological_order",

@@ -6,10 +6,10 @@ from sys import getrefcount
 import numpy as np
 
 from glassgrad.arrays import ONLY_LOCAL, add, offering
-from glassgrad.engine.fit import fit
 from glassgrad.engine.graph import Node, Value, Variable, plain, topological_order
 from glassgrad.engine.masks import find_masks
 from glassgrad.engine.mode import state
+from glassgrad.engine.unbroadcast import unbroadcast
 
 
 @np.errstate(all="ignore")
@@ -48,47 +48,45 @@ def backpropagate(
                 for hook in list(node.hooks.values()):
                     g = hook(g)
 
+            # Hand the gradient to the node's variable, if the program still has that.
             op, parents, variable = node.op, node.parents, node.variable()
-            drawn = wanted is None and node.value is not None
-            if drawn:
-                node.grad = plain(g) if wrap else g
-            if targets is None:
+            if wanted is None:
                 if variable is not None:
                     variable._receive(g)
-            elif wanted is not None:
+                if node.value is not None:
+                    node.grad = plain(g)  # for drawings
+            else:
                 parents = [edge for edge in parents if edge[1] in wanted]
-                if variable is not None and variable in targets:
+                if variable is not None and variable in targets:  # type: ignore[operator]
                     found[variable] = add(found[variable], g) if variable in found else g
             if op is None or not parents:
                 continue
 
             # The chain rule: the op turns this node's gradient into one for each parent.
             saved = op.revive(node, wrap) if wrap else node.saved
-            grad = sent = None
             if op.overwrites and not watchers and getrefcount(g) == ONLY_LOCAL:
-                sent = offering(g, op.pull, g, saved, parents)
+                sent = offering(g, op.pull, g, saved, parents)  # the same, in g's own memory
             else:
                 sent = op.pull(g, saved, parents)
             if not retain_graph:
-                node.saved = saved = None
+                node.saved = None
+
+            # A parent that was used several times gets the sum.
             for index, (_, parent) in enumerate(parents):
-                grad = sent[index]
-                if grad is None:
+                if (grad := sent[index]) is None:
                     continue
                 if masks and node in masks.suspects:
                     grad = masks.repair(node, grad)
                 if grad.shape != parent.shape or grad.dtype is not parent.dtype:
-                    grad = fit(grad, parent)
+                    grad = unbroadcast(grad, parent)
                 grads[parent] = add(grads[parent], grad) if parent in grads else grad
                 sent[index] = plain(grad) if wrap else grad
 
             for watcher in watchers:
                 watcher.backward(node, plain(g), sent)
-            if drawn:
-                node.sent = sent
-                for index, (_, parent) in enumerate(parents):
-                    if parent.value is None:
-                        sent[index] = None
+            if wanted is None and node.value is not None:
+                _keep_for_drawings(node, sent)
+            del saved, sent, grad  # or they would keep the arrays from being reused
     finally:
         state.recording = recording
     return found
@@ -116,3 +114,10 @@ def _refuse_freed(order: Sequence[Node], wanted: set[Node] | None) -> None:
                 "graph twice, give the first pass retain_graph=True. If a tensor is carried over "
                 "from an earlier step, detach() it."
             )
+
+
+def _keep_for_drawings(node: Node, sent: list[Value]) -> None:
+    for index, (_, parent) in enumerate(node.parents):
+        if parent.value is None:
+            sent[index] = None
+    node.sent = sent

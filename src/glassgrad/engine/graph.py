@@ -63,9 +63,9 @@ class Node:
     """
 
     __slots__ = (
-        *("op", "parents", "saved", "variable", "shape", "dtype", "time", "hooks"),
-        *("name", "scope", "origin", "constants", "value", "grad", "sent", "__weakref__"),
-    )
+        "__weakref__", "constants", "dtype", "grad", "hooks", "name", "op", "origin", "parents",
+        "saved", "scope", "sent", "shape", "time", "value", "variable",
+    )  # fmt: skip
 
     def __init__(
         self,

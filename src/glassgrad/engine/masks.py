@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from glassgrad.arrays import Array, all_finite
-from glassgrad.engine.fit import sum_to
 from glassgrad.engine.graph import Node, Value, plain
 from glassgrad.engine.op import Kind
+from glassgrad.engine.unbroadcast import sum_to
 
 MASKS, SCALES, MIXES = Kind.MASKS, Kind.SCALES, Kind.MIXES
 

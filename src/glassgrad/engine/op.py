@@ -37,10 +37,12 @@ class Rule:
     """
 
     def __init__(self, function: Callable[..., Value], arguments: Sequence[str]) -> None:
-        slots = [*arguments, "out", "shape", "g"]
         self.function = function
+        # The parameters as positions in this list, and those of them that forward must save.
+        slots = [*arguments, "out", "shape", "g"]
         self.reads = [slots.index(name) for name in inspect.signature(function).parameters]
         self.keeps = [slot for slot in self.reads if slot <= len(arguments)]
+        # Picks a tuple out of such a list, even for a rule that reads only g.
         self.pick = itemgetter(*self.reads) if self.reads[1:] else itemgetter(slice(-1, None))
 
 
@@ -73,6 +75,7 @@ class Op:
         self.rules: list[Any] = [rule and Rule(rule, self.arguments) for rule in rules.values()]
         self.constant = {position for position, rule in enumerate(self.rules) if rule is None}
 
+    # To a type checker: the result is an array or a variable, as the first argument is.
     @overload
     def __call__(self, first: T, /, *rest: Any) -> T: ...
 
@@ -86,9 +89,10 @@ class Op:
         else:
             return self.forward(*args)
 
+        # Take the arrays out of the variables. Those that need a gradient become parents.
         values: list[Any] = []
         parents = []
-        constants: dict[int, Any] = {}
+        constants: dict[int, Any] = {}  # the rest, for drawings
         for arg in args:
             if isinstance(arg, Variable):
                 data, parent = arg._data, arg._node

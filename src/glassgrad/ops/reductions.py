@@ -9,7 +9,7 @@ import numpy as np
 
 from glassgrad.arrays import Array, Axes, identity, sum_of
 from glassgrad.engine import Kind, Op, Value, Variable
-from glassgrad.engine.fit import broadcast, cast
+from glassgrad.engine.unbroadcast import broadcast, cast
 from glassgrad.kernels import pointwise, tuned
 from glassgrad.ops.elementwise import keep, quiet
 from glassgrad.ops.indexing import index, put

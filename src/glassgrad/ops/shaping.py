@@ -8,7 +8,7 @@ import numpy as np
 
 from glassgrad.arrays import Array, Axes, Shape
 from glassgrad.engine import Kind, Node, Op, Value
-from glassgrad.engine.fit import broadcast, cast
+from glassgrad.engine.unbroadcast import broadcast, cast
 from glassgrad.kernels import tuned
 from glassgrad.ops.indexing import index
 

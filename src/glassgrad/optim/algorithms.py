@@ -59,7 +59,7 @@ class SGD(Optimizer):
 
 
 def _toward(average: Any, value: Any, rate: float) -> Any:
-    return average + (value - average) * rate
+    return average * (1 - rate) + value * rate
 
 
 def _adam(

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.kernels import ONLY_LOCAL, update
+from glassgrad.arrays import ONLY_LOCAL, Array
+from glassgrad.kernels import update
 from glassgrad.tensors import Tensor, aliasing
 from glassgrad.tensors.convert import wrap
 

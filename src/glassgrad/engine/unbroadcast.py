@@ -33,7 +33,7 @@ sum_to: Op = Op("sum", _sum_to, Kind.MOVES, x=lambda g, shape: broadcast(g, shap
 cast: Op = Op("cast", _cast, Kind.MOVES, x=lambda g: g, dtype=None)
 
 
-def fit(grad: Value, node: Node) -> Value:
+def unbroadcast(grad: Value, node: Node) -> Value:
     """Undo the broadcasting and the change of dtype that an op applied to `node`."""
     if grad.shape != node.shape:
         grad = sum_to(grad, node.shape)
