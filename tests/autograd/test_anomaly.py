@@ -34,3 +34,9 @@ def test_it_can_be_switched_on_for_good_and_off_for_a_block():
             gg.tensor(-1.0).sqrt()
     finally:
         set_detect_anomaly(False)
+
+
+def test_a_line_in_a_notebook_is_not_named_by_its_made_up_file():
+    cell = compile("\ngg.tensor(-1.0).sqrt()", "/tmp/ipykernel_71/4084234422.py", "exec")
+    with pytest.raises(RuntimeError, match=r"at\s+notebook cell, line 2$"), detect_anomaly():
+        exec(cell, {"gg": gg})

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,6 +10,10 @@ from glassgrad.testing import GradientError, check_gradients, check_vjp, gradche
 from tests.testing.specimens import BUGS, as_function
 
 Doubled = as_function(np.sin, lambda g, x: 2 * g * np.cos(x))
+
+
+def expit(x):
+    return (1 + np.tanh(x / 2)) / 2
 
 
 def failure(check, *args, **options):
@@ -43,6 +49,25 @@ def test_the_error_names_the_pattern(name, pattern):
     assert pattern in str(failure(bug.check, max_examples=100))
 
 
+@pytest.mark.parametrize(
+    ("f", "slope", "threshold"),
+    [
+        (np.tanh, lambda x: 1 - np.tanh(x), False),
+        (lambda x: x * expit(x), lambda x: expit(x) * (2 - expit(x)), False),
+        (np.sin, lambda x: np.cos(x) + (x < 10), True),
+        (np.sin, lambda x: np.cos(x) + np.maximum(x - 1, 0), True),
+    ],
+)
+def test_a_threshold_is_suggested_only_where_there_is_one(f, slope, threshold):
+    error = failure(check_vjp, f, lambda g, x: g * slope(x), tensors(()))
+    assert ("right at" in str(error)) == threshold
+
+
+def test_a_function_checked_by_itself_is_traced_to_its_backward():
+    origin = failure(check_gradients, Doubled).blamed.origin
+    assert re.search(r"specimens\.py:\d+: Wrapped\.backward$", origin)
+
+
 def test_the_op_to_blame_is_found_inside_a_composite():
     def composite(x):
         inner = Doubled.apply(x.exp())
@@ -69,15 +94,25 @@ def forgetful(g, x):
     return g
 
 
-@pytest.mark.parametrize("kind", ["Function", "Module", "vjp"])
-def test_the_test_to_paste_repeats_the_failure(kind):
-    error = {
-        "Function": lambda: failure(check_gradients, Doubled),
-        "Module": lambda: failure(check_gradients, Scale(), tensors(2), order=1),
-        "vjp": lambda: failure(check_vjp, np.sin, forgetful),
-    }[kind]()
-    names = {"Wrapped": Doubled, "module": Scale(), "sin": np.sin, "forgetful": forgetful}
-    exec(str(error).partition("A test that repeats it:")[2], names)
+def cut(x):
+    return x.detach() * x
+
+
+@pytest.mark.parametrize(
+    ("check", "args", "blank"),
+    [
+        (check_gradients, [cut], None),
+        (check_gradients, [Doubled], 0),
+        (check_gradients, [Scale(), tensors(2)], 0),
+        (check_vjp, [np.sin, forgetful], None),
+        (check_vjp, [np.sin, lambda g, x: g], 1),
+    ],
+)
+def test_the_test_to_paste_repeats_the_failure_and_marks_what_to_fill_in(check, args, blank):
+    test = str(failure(check, *args)).partition("A test that repeats it:")[2]
+    assert test.count("= ...  # Fill in") == (blank is not None)
+    names = {"args": args}
+    exec(test.replace("= ...", f"= args[{blank}]"), names)
     with pytest.raises(GradientError, match="Wrong gradient"):
         names[next(name for name in names if name.startswith("test_"))]()
 
@@ -170,6 +205,12 @@ def test_hypothesis_settings_are_taken():
 @given(tensors())
 def test_gradcheck_runs_inside_a_property_test(x):
     assert gradcheck(gg.sin, x).right
+
+
+def test_gradcheck_in_pytorchs_place_points_to_its_own():
+    with pytest.raises(ImportError, match=r"glassgrad\.testing\.gradcheck"):
+        from glassgrad.autograd import gradcheck  # noqa: F401
+    assert not hasattr(gg.autograd, "nothing")
 
 
 def test_misuse_is_explained():

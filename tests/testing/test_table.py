@@ -9,6 +9,13 @@ from glassgrad.testing import arrays, check_gradients
 from tests.table import TABLE
 from tests.table.row import Row
 
+
+def unpooled(lib, g):
+    """Pooling's gradient: its own derivatives are pooling's second and third."""
+    x = lib.tensor(np.cos(np.arange(9.0)).reshape(1, 1, 3, 3))
+    return lib.autograd.vjp(lambda x: lib.nn.functional.max_pool2d(x, 2, 1), x, g, True)[1]
+
+
 # Corners that the table's own rows seldom reach, or where PyTorch is no guide.
 CORNERS = [
     Row(
@@ -17,6 +24,7 @@ CORNERS = [
         st.tuples(*[st.sampled_from([0.0, 1.0, 2.0, 3.0]).map(np.array)] * 2),
         np.power,
     ),
+    Row("max_pool2d's gradient", unpooled, st.tuples(arrays((1, 1, 2, 2))), None),
     Row("cast", lambda lib, x: x.float(), st.tuples(arrays()), np.float32),
     Row(
         "batch_norm by its running mean",

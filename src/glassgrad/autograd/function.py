@@ -53,11 +53,11 @@ class Function:
     forward: ClassVar[Callable[..., Any]]
     backward: ClassVar[Callable[..., Any]]
     setup_context: ClassVar[Callable[..., None] | None] = None
-    _op: ClassVar[_CustomOp]
+    _op: ClassVar[CustomOp]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._op = _CustomOp(cls)
+        cls._op = CustomOp(cls)
 
     def __call__(self, *args: Any) -> Any:
         name = type(self).__name__
@@ -213,7 +213,7 @@ def _record_outputs(op: Op, args: Sequence[Any], call: _Call, out: Any) -> Any:
     return out._make(results) if hasattr(out, "_make") else tuple(results)
 
 
-class _CustomOp(Op):
+class CustomOp(Op):
     """A `Function` as the engine sees it. Its last argument is the finished call and result."""
 
     def __init__(self, function: type[Function]) -> None:

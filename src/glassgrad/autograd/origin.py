@@ -2,8 +2,15 @@
 
 import inspect
 import linecache
+import re
 
 _LIBRARIES = ("glassgrad", "numpy", "contextlib")
+_CELL = re.compile(r"ipykernel_\d+.\d+\.py$|^<ipython-input-")
+
+
+def place(file: str, line: int) -> str:
+    """`file:line`. A notebook's cells have made-up file names, which tell their user nothing."""
+    return f"notebook cell, line {line}" if _CELL.search(file) else f"{file}:{line}"
 
 
 def user_line() -> str:
@@ -15,4 +22,4 @@ def user_line() -> str:
         return "an unknown line"
     file, line = frame.f_code.co_filename, frame.f_lineno
     source = linecache.getline(file, line).strip()
-    return f"{file}:{line}: {source}" if source else f"{file}:{line}"
+    return place(file, line) + (f": {source}" if source else "")

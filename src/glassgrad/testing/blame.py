@@ -1,13 +1,15 @@
 """Finding the op at which a composite function's derivative first goes wrong."""
 
 import bisect
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from glassgrad.autograd.origin import user_line
+from glassgrad.autograd.function import CustomOp
+from glassgrad.autograd.origin import place, user_line
 from glassgrad.engine import Kind, Node, Op, state, topological_order
 from glassgrad.tensors import Tensor
 from glassgrad.testing.cases import Case
@@ -19,7 +21,7 @@ class _Steps:
     """The results of the ops that a call records, in order."""
 
     def __init__(self, lines: bool = False) -> None:
-        self.lines = lines
+        self.check_line = user_line() if lines else None
         self.results: list[Tensor] = []
 
     def watch(self, call: Callable[[], Any]) -> Any:
@@ -32,11 +34,21 @@ class _Steps:
     def forward(self, op: Op, inputs: Sequence[Any], out: Any, node: Node | None) -> None:
         if node is not None:
             self.results.append(Tensor._wrap(out, node))
-            if self.lines:
-                node.origin = user_line()
+            if self.check_line:
+                line = user_line()
+                # With no code of the user's between the check and the op, no line ran it.
+                node.origin = _own_backward(op) if line == self.check_line else line
 
     def backward(self, node: Node, grad: Any, sent: Sequence[Any]) -> None:
         pass
+
+
+def _own_backward(op: Op) -> str | None:
+    """Where the `backward` of a `Function` is written."""
+    if not isinstance(op, CustomOp):
+        return None
+    code = getattr(inspect.unwrap(op.function.backward), "__code__", None)
+    return code and f"{place(code.co_filename, code.co_firstlineno)}: {op.name}.backward"
 
 
 def _first_steps(case: Case, count: int) -> Case:
@@ -57,7 +69,7 @@ def fails(case: Case, order: int, thorough: bool = False) -> bool:
 
 
 class Blame:
-    """`output` is the function's result, and `node` the first in its graph that is wrong."""
+    """`output` is the function's result, and `nodes` are those that it recorded, in order."""
 
     def __init__(self, case: Case, order: int) -> None:
         self.case, self.order = case, order
@@ -65,7 +77,6 @@ class Blame:
         subject = next(case.subjects(1))
         assert isinstance(subject, TensorSubject)
         with np.errstate(all="ignore"):
-            # The leaves are kept, so that a drawing can show their names and gradients.
             self.leaves, outputs = steps.watch(lambda: subject.run(subject.x, True))
         for leaf, name in zip(self.leaves, subject.inputs.names, strict=True):
             leaf.name, leaf._locked = name, None

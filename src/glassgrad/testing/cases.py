@@ -144,28 +144,36 @@ class Case:
         target = self.target
         if sum(model.size for model in Arguments(self.values, self.titles).models) > 500:
             return []
-        name = "module" if isinstance(target.fn, Module) else _identifier(target.fn, "fn")
         sources = [source(value) for value in self.values]
-        lines = ["import numpy as np", *["import glassgrad as gg"] * ("gg." in "".join(sources))]
         if target.vjp is not None:
+            (name, of_f), (vjp, of_vjp) = _reach(target.fn, "f"), _reach(target.vjp, "vjp")
             given = ", ".join(f"just({text})" for text in sources)
-            lines += ["from hypothesis.strategies import just"]
-            lines += ["from glassgrad.testing import check_vjp"]
-            name = _identifier(target.fn, "f")
-            lines += [f"check_vjp({name}, {_identifier(target.vjp, 'vjp')}, {given})"]
+            lines = ["from hypothesis.strategies import just"]
+            lines += ["from glassgrad.testing import check_vjp", *of_f, *of_vjp]
+            lines += [f"check_vjp({name}, {vjp}, {given})"]
         else:
-            lines += ["from glassgrad.testing import gradcheck"]
+            name, of_fn = _reach(target.fn, "module" if isinstance(target.fn, Module) else "fn")
+            lines = ["from glassgrad.testing import gradcheck", *of_fn]
             for (path, own), new in zip(target.parameters.items(), self.weights, strict=True):
                 if not np.array_equal(own._data, new) and new.size <= 500:
                     lines += [f"dict(module.named_parameters())[{path!r}].data = {source(new)}"]
             lines += [f"gradcheck({name}, [{', '.join(sources)}], order={order})"]
-        title = _identifier(target.fn, "the").lower()
+        lines = ["import numpy as np", *["import glassgrad as gg"] * ("gg." in str(lines)), *lines]
+        title = target.name.lower() if target.name.isidentifier() else "the"
         return [f"def test_{title}_gradient():", *(f"    {line}" for line in lines)]
 
 
-def _identifier(function: Any, otherwise: str) -> str:
-    name = getattr(function, "__name__", "")
-    return name if name.isidentifier() else otherwise
+def _reach(function: Any, role: str) -> tuple[str, list[str]]:
+    """What a test calls `function`, and the lines that define that name or ask the user to."""
+    name, home = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
+    for prefix, module in (("np.", "numpy"), ("gg.", "glassgrad"), ("", home)):
+        if getattr(sys.modules.get(module), name, None) is not function:
+            continue
+        if module == "__main__":
+            return name, [f"# Import {name} here, unless this test is in the same file."]
+        return prefix + name, [] if prefix else [f"from {module} import {name}"]
+    what = name.strip("<>") or type(function).__name__
+    return role, [f"{role} = ...  # Fill in the {what} that you checked."]
 
 
 def source(value: Any, most: int = sys.maxsize) -> str:

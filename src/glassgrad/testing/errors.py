@@ -30,7 +30,7 @@ class GradientError(AssertionError):
     actual: float | None = None
     output: Tensor | None = None
     blamed: Node | None = None
-    _leaves: tuple[Tensor, ...] = ()
+    _leaves: tuple[Tensor, ...] = ()  # kept alive, so that a drawing can name them
 
 
 def derivative_name(order: int) -> str:
@@ -90,7 +90,7 @@ def _blame(error: GradientError, case: Case, order: int) -> list[str]:
     lines = [f"blame     {node.op.name}, the first op whose result has a wrong derivative"]
     if node.constants and any(hasattr(item, "shape") for item in node.constants.values()):
         lines += ["          (or an argument of it that was cut off from the graph)"]
-    return [*lines, f"          {node.origin}"]
+    return [*lines, f"          {node.origin}"] if node.origin else lines
 
 
 def diagnose(case: Case, order: int, finding: Fault | Misconduct) -> GradientError:

@@ -1,6 +1,6 @@
 """Saying what a fault has in common with others, by trying inputs around it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -20,16 +20,18 @@ _PROBES = (-30.7, -7.3, -2.3, -0.7, -0.13, 0.13, 0.7, 2.3, 7.3, 30.7)
 @np.errstate(all="ignore")
 def patterns(case: Case, subject: Subject, fault: Fault) -> list[str]:
     """Each pattern that was tried and holds."""
-    verdicts = _elsewhere(subject, fault)
+    verdicts = _elsewhere(subject, fault, _PROBES)
     faults = [fault, *(found for found in verdicts.values() if found)]
     where = list(_circumstances(case, subject.order))
     return [*_size(subject, fault, faults), *(where or _region(case, subject, fault, verdicts))]
 
 
-def _elsewhere(subject: Subject, fault: Fault) -> dict[float, Fault | None]:
+def _elsewhere(
+    subject: Subject, fault: Fault, values: Iterable[float]
+) -> dict[float, Fault | None]:
     """The same trial with other values in the element at fault. Undecided ones are left out."""
     verdicts: dict[float, Fault | None] = {}
-    for value in _PROBES if np.count_nonzero(fault.v) == 1 else ():
+    for value in values if np.count_nonzero(fault.v) == 1 else ():
         with suppress(Misconduct, *DOMAIN_ERRORS):
             moved = subject.at(np.where(fault.v != 0, value, subject.x))
             verdict = Examination(moved).judge(fault.v, fault.g)
@@ -108,10 +110,24 @@ def _region(
             yield f"only where {name} {word}{'=' * (worst == 0)} 0"
             return
         if best < worst:
-            yield f"wrong where {name} {word}= {sign * worst:g}, right at {sign * best:g}"
+            bad, good = sign * worst, sign * best
+            if abs(good) < abs(bad) or not _fades(subject, verdicts.get(bad) or fault, bad, good):
+                yield f"wrong where {name} {word}= {bad:g}, right at {good:g}"
             return
     if max(map(abs, right)) < (least := min(map(abs, wrong))):
         yield f"wrong where |{name}| >= {least:g}, right nearer to 0"
+
+
+def _fades(subject: Subject, fault: Fault, bad: float, good: float) -> bool:
+    """Whether the error dies away from `bad` to `good`, as in saturation, with no threshold."""
+    last = fault
+    for _ in range(10):
+        middle = (bad + good) / 2
+        if found := _elsewhere(subject, fault, [middle]).get(middle):
+            bad, last = middle, found
+        else:
+            good = middle
+    return abs(last.actual - last.expected) < 0.1 * abs(fault.actual - fault.expected)
 
 
 def _tied(subject: Subject, fault: Fault, place: int) -> bool:

@@ -17,6 +17,7 @@ from hypothesis.strategies import DrawFn, SearchStrategy
 from glassgrad.arrays import Array, Shape
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import wrap
+from glassgrad.testing.arguments import array_of, mapped
 
 T = TypeVar("T")
 ShapeLike: TypeAlias = int | Shape | SearchStrategy[Shape] | None
@@ -139,14 +140,12 @@ def tensors(
 
 
 def _unwrapped(value: Any) -> Any:
-    if type(value) in (tuple, list):
-        return type(value)(map(_unwrapped, value))
-    return np.asarray(value._data) if isinstance(value, Tensor) else value
+    return array_of(value) if isinstance(value, Tensor) else value
 
 
 def plain(strategy: SearchStrategy[Any]) -> SearchStrategy[Any]:
     """The same examples, with arrays in place of tensors."""
-    return strategy.map(_unwrapped)
+    return strategy.map(functools.partial(mapped, _unwrapped))
 
 
 @st.composite
