@@ -14,22 +14,18 @@ relu = elementwise(
 )
 
 
-def _leak(value: Value, x: Value, slope: Value) -> Value:
-    """`value` where x is positive, and `slope * value` elsewhere."""
+def _leak(g: Value, x: Value, slope: Value) -> Value:
+    """g where x is positive, and `slope * g` elsewhere."""
     positive = x > 0
-    return keep(value, positive) + keep(value, ~positive) * slope
+    return keep(g, positive) + keep(g, ~positive) * slope
 
 
-def _leaky(name: str) -> Op:
-    return elementwise(
-        name,
-        lambda x, slope: np.maximum(x, 0) + np.minimum(x, 0) * slope,
-        x=lambda g, x, slope: _leak(g, x, slope),
-        slope=lambda g, x: g * keep(x, ~(x > 0)),
-    )
+def _leaky(x: Any, slope: Any) -> Any:
+    return np.maximum(x, 0) + np.minimum(x, 0) * slope
 
 
-leaky_relu, prelu = _leaky("leaky_relu"), _leaky("prelu")
+leaky_relu = elementwise("leaky_relu", _leaky, x=_leak, slope=None)
+prelu = elementwise("prelu", _leaky, x=_leak, slope=lambda g, x: g * keep(x, ~(x > 0)))
 
 elu = elementwise(
     "elu",

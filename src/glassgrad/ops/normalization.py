@@ -90,8 +90,6 @@ def _standardize(
     x: Any, weight: Any, bias: Any, center: Any, variance: Any, eps: float, axes: Axes
 ) -> Any:
     inverse = 1 / np.sqrt(variance + eps)
-    if weight is None:
-        return affine(x, center, inverse, 0.0)
     return affine(x, center, weight.reshape(center.shape) * inverse, bias.reshape(center.shape))
 
 
@@ -99,7 +97,7 @@ def _standardize_rule(
     g: Value, x: Value, weight: Value, _: Value, center: Any, variance: Any, eps: float, axes: Axes
 ) -> tuple[Value, Value, Value]:
     center, inverse = _center_and_inverse(x, center, variance, eps, axes)
-    scale = inverse if weight is None else weight.reshape(center.shape) * inverse
+    scale = weight.reshape(center.shape) * inverse
     to_bias, to_weight = total_of(_with_weighted_distance, axes, g, x, center)
     to_weight = to_weight * inverse
     n = count(x.shape, axes) or 1
@@ -108,7 +106,7 @@ def _standardize_rule(
 
 
 # `center` and `variance` are the moments of x over `axes`. `weight` and `bias` are vectors with
-# a number for each mean, or are both None.
+# a number for each mean.
 standardize = JointOp("standardize", _standardize, _standardize_rule)
 standardize.overwrites = True
 

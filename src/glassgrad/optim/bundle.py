@@ -16,6 +16,13 @@ from glassgrad.tensors.convert import wrap
 SMALL = 4096
 
 
+def _like(p: Tensor, state: Tensor) -> Array:
+    """A copy that is laid out like the parameter, since a step's results follow its state."""
+    copy = np.empty_like(p._data)
+    copy[...] = state._data
+    return copy
+
+
 class Bundle:
     """Parameters of one group and dtype that have taken the same number of steps.
 
@@ -41,7 +48,7 @@ class Bundle:
         # The vector that the last step made, and its pieces, which the parameters may still hold.
         self.latest: tuple[Any, list[Array]] = None, []
         self.state = {
-            name: np.array(self._join([each[name]._data for each in saved]), params[0].dtype)
+            name: self._join([_like(p, each[name]) for p, each in zip(params, saved, strict=True)])
             for name in saved[0]
         }
         for each in saved:
