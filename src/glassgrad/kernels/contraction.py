@@ -118,6 +118,7 @@ def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -
             source = a + p.steps[start + k]
             if vectors == WIDEST:
                 (line + k * far).prefetch()
+                (source + rows[0] + 2 * lanes).prefetch()  # for later tiles, if `a` is transposed
             for row, sums in zip(rows, tile, strict=True):
                 scalar = None if p.depthwise else (source + row).splat()
                 for total, factor, (at, count) in zip(sums, factors, parts, strict=True):
