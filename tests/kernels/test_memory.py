@@ -4,7 +4,7 @@ import glassgrad as gg
 from benchmarks.cases import batch
 from benchmarks.workloads import lenet
 from glassgrad import nn
-from glassgrad.kernels import memory
+from glassgrad.kernels import convolution, memory, plans
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -55,3 +55,11 @@ def test_the_pool_keeps_within_its_allowance(monkeypatch):
             assert held() <= 2**24
     finally:
         memory._shelf.cache_clear()
+
+
+def test_tables_for_ever_new_image_sizes_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(plans, "MOST_BYTES", 2**20)
+    layer = nn.Conv2d(1, 16, 3)
+    for side in range(100, 160):
+        layer(gg.zeros(1, 1, side, side))
+    assert 0 < convolution._plan_forward.cache_info().currsize < 10

@@ -5,7 +5,6 @@ Weights are read as (height, width, channels, filters), which is how layers keep
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,8 @@ import numpy as np
 
 from glassgrad.kernels import get_num_threads, layout, memory, sums, winograd
 from glassgrad.kernels.contraction import Job, Plan, cuts, divide, make_plan, multiply
-from glassgrad.kernels.layout import PLANS, Array, Shape, offsets
+from glassgrad.kernels.layout import Array, Shape, offsets
+from glassgrad.kernels.plans import remembered
 from glassgrad.kernels.widening import widen
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Geometry:
         return [(g * self.group_channels, g * self.group_filters) for g in range(self.groups)]
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def _plan_forward(dtype: np.dtype[Any], threads: int, *geometry: Any) -> tuple[Plan, bool]:
     c = Geometry(*geometry)
     blocks = c.blocks()
@@ -91,7 +91,7 @@ def _input(x: Array, windows: Windows, groups: int) -> tuple[Array, Shape, bool]
     return source, (batch, *size, channels), planar
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def _padded_size(windows: Windows, image: Shape) -> Shape:
     return windows.padded(image)
 
@@ -115,7 +115,7 @@ def forward(x: Array, weight: Array, bias: Array | None, windows: Windows, group
     return out.transpose(0, 3, 1, 2)
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def _plan_to_input(*geometry: Any) -> tuple[Plan, bool]:
     """Each tap adds its share to the pixels that it read. A task has its images to itself."""
     c = Geometry(*geometry)
@@ -149,7 +149,7 @@ def _plan_to_input(*geometry: Any) -> tuple[Plan, bool]:
     return plan, c.depthwise
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def _mirrored(windows: Windows, image: Shape) -> Windows | None:
     """With a stride of 1, the windows in which each input pixel finds the outputs that read it."""
     top, left = ((n - 1) * gap - pad for n, _, gap, pad, _ in zip(*windows, strict=True))
@@ -178,7 +178,7 @@ def to_input(y: Array, weight: Array, windows: Windows, groups: int, to: Shape) 
     return out[windows.inside(to)].transpose(0, 3, 1, 2)
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def _plan_to_weight(dtype: np.dtype[Any], threads: int, *geometry: Any) -> tuple[Plan, bool, int]:
     """The batch is cut into parts that each get a sum of their own, unless those would be large."""
     c = Geometry(*geometry)

@@ -1,17 +1,17 @@
 """A formula of each element of broadcast arrays, in one pass."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from glassgrad.kernels import memory, walks
 from glassgrad.kernels.formulas import Formula, Program, compile_program
-from glassgrad.kernels.layout import PLANS, TASK_SIZE
+from glassgrad.kernels.layout import TASK_SIZE
+from glassgrad.kernels.plans import remembered
 from glassgrad.kernels.threads import launch
 from glassgrad.kernels.walks import Description, Walk, describe
 
 
-@functools.lru_cache(4 * PLANS)
+@remembered
 def _prepare(
     formula: Formula, described: tuple[Description, ...]
 ) -> Callable[[Sequence[Any], bool], Any]:

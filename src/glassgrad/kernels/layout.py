@@ -1,6 +1,5 @@
 """Copying arrays from one memory layout to another."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -10,13 +9,13 @@ import numpy as np
 from glassgrad.kernels import memory
 from glassgrad.kernels.compiler import Floats, Table, kernel, traced
 from glassgrad.kernels.lanes import Int, Lanes, Pointer, least, span, vectors, when
+from glassgrad.kernels.plans import remembered
 from glassgrad.kernels.threads import launch
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-PLANS = 512  # how many shapes each kernel remembers its tables for
 TASK_SIZE = 16384  # elements; less is not worth handing to another core
 
 
@@ -49,7 +48,7 @@ def memory_order(strides: Shape) -> list[int]:
     return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def is_dense(shape: Shape, strides: Shape, itemsize: int) -> bool:
     """Whether the elements fill one run of memory that starts with the first."""
     sides = merged([(shape[axis], strides[axis]) for axis in memory_order(strides)])
@@ -128,7 +127,7 @@ def _copy(task: int, thread: int, args: Any) -> None:
     _copy_piece(args[0], 4 * task)
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def _plan_copy(shape: Shape, source: Shape, target: Shape, itemsize: int) -> Any:
     order = memory_order(target)
     sides = merged([(shape[a], source[a] // itemsize, target[a] // itemsize) for a in order])

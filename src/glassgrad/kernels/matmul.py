@@ -1,6 +1,5 @@
 """Matrix products as contractions. BLAS's own threads would fight the kernels' for the cores."""
 
-import functools
 import math
 from typing import Any
 
@@ -8,7 +7,8 @@ import numpy as np
 
 from glassgrad.kernels import get_num_threads, layout, memory
 from glassgrad.kernels.contraction import Job, Plan, divide, make_plan, multiply
-from glassgrad.kernels.layout import PLANS, Array, Shape, offsets
+from glassgrad.kernels.layout import Array, Shape, offsets
+from glassgrad.kernels.plans import remembered
 
 
 def _starts(shape: Shape, strides: Shape, batch: Shape) -> list[int]:
@@ -18,7 +18,7 @@ def _starts(shape: Shape, strides: Shape, batch: Shape) -> list[int]:
     return [int(start) for start in offsets(*zip(batch, steps, strict=True))]
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def _plan(
     x: Shape, x_bytes: Shape, y: Shape, y_bytes: Shape, dtype: np.dtype[Any], threads: int
 ) -> tuple[Shape, Plan]:

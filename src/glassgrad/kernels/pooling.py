@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +10,8 @@ import numpy as np
 from glassgrad.kernels import layout, memory
 from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, traced
 from glassgrad.kernels.lanes import AHEAD, Cell, Lanes, either, select, span, vectors, when
-from glassgrad.kernels.layout import PLANS, Array, Shape
+from glassgrad.kernels.layout import Array, Shape
+from glassgrad.kernels.plans import remembered
 from glassgrad.kernels.threads import launch
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def _pooling(task: int, thread: int, args: Any) -> None:
     _pool_band(p, task // bands, first, min(first + p.band, p.height))
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def _plan(shape: Shape, windows: Windows, backward: bool) -> tuple[Any, ...]:
     batch, channels, *image = shape
     units = image[1] * channels, channels

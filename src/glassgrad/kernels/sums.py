@@ -1,6 +1,5 @@
 """Sums and maxima along axes. Each task reduces a piece, and NumPy combines the few results."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +9,8 @@ import numpy as np
 from glassgrad.kernels import lanes, layout, memory, walks
 from glassgrad.kernels.compiler import Floats, Table, kernel, traced
 from glassgrad.kernels.formulas import Formula, Program, Reducer, compile_program
-from glassgrad.kernels.layout import PLANS, TASK_SIZE, Array, Shape
+from glassgrad.kernels.layout import TASK_SIZE, Array, Shape
+from glassgrad.kernels.plans import remembered
 from glassgrad.kernels.threads import launch
 from glassgrad.kernels.walks import Description, Walk, describe
 
@@ -19,7 +19,7 @@ LARGEST = Reducer(np.maximum, -np.inf)
 LONGEST_RUN = 256  # terms added one after another, which bounds the rounding error
 
 
-@functools.lru_cache(4 * PLANS)
+@remembered
 def _prepare(
     reducer: Reducer, formula: Formula, axes: Shape, described: tuple[Description, ...]
 ) -> Callable[[Sequence[Any]], Any]:

@@ -6,13 +6,13 @@ covers all of theirs, and each filter has zeros where its own window does not re
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from glassgrad.kernels.lanes import lanes_in
-from glassgrad.kernels.layout import PLANS, Array
+from glassgrad.kernels.layout import Array
+from glassgrad.kernels.plans import remembered
 
 if TYPE_CHECKING:
     from glassgrad.ops.windows import Windows
@@ -34,7 +34,7 @@ class Widening(NamedTuple):
         return filters
 
 
-@functools.lru_cache(PLANS)
+@remembered
 def widen(windows: Windows, channels: int, filters: int, dtype: np.dtype[Any]) -> Widening | None:
     (height, width), (down, across), (_, gap), _, (rows, columns) = windows
     choices = [n for n in range(1, lanes_in(dtype) // filters + 1) if columns % n == 0]

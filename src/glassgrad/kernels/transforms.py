@@ -1,0 +1,123 @@
+"""The transforms of Winograd's convolution, between patches and planes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial.polynomial import polyfromroots
+
+from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, traced
+from glassgrad.kernels.lanes import AHEAD, Cell, Lanes, select, span, when
+from glassgrad.kernels.layout import Array
+
+FLOAT32 = np.dtype(np.float32)
+PLANES = 36
+
+# The polynomials are evaluated here and at infinity. Points nearer to 1 in size than the usual
+# 0, ±1, ±2 keep the transforms' entries alike, and so the rounding error smaller.
+POINTS = (0, 0.625, -0.625, 1.5, -1.5)
+
+
+def _matrices() -> dict[str, Array]:
+    others = [[q for q in POINTS if q != p] for p in POINTS]
+    spans = [math.prod(p - q for q in rest) for p, rest in zip(POINTS, others, strict=True)]
+
+    def powers(count: int) -> Array:
+        return np.vstack([np.vander(POINTS, count, increasing=True), np.eye(count)[-1]])
+
+    image = np.array([*([*polyfromroots(rest), 0] for rest in others), polyfromroots(POINTS)])
+    return {
+        "image": image,
+        "filter": powers(3) / np.array([*spans, 1])[:, None],
+        "output": powers(4),
+    }
+
+
+MATRICES = _matrices()
+
+
+class Transform(NamedTuple):
+    """Between patches and planes, for `per_task` patches a task from patch `first` on."""
+
+    patches: Floats
+    table: Table  # for each patch of an image, its pixels' offsets; -1 outside the image
+    image_size: int
+    channels: int
+    planes: Floats
+    plane_size: int
+    outside: Floats  # zeros to read, or room to write, in place of pixels outside the image
+    per_image: int
+    first: int
+    per_task: int
+    bias: Floats
+    spoiled: Table
+    kind: Fixed  # the matrix's name, and whether to go back from the planes by its transpose
+
+
+def _times(matrix: Array, values: Sequence[Any]) -> list[Any]:
+    """A matrix times a vector, with no work for its zeros and ones."""
+    results = []
+    for row in matrix.round(12).tolist():
+        terms = sorted(zip(row, values, strict=True), key=lambda term: term[0] != 1)
+        first, *rest = [
+            value if factor == 1 else factor * value for factor, value in terms if factor
+        ]
+        results.append(sum(rest, first))
+    return results
+
+
+@traced
+def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
+    name, back = p.kind
+    matrix = MATRICES[name].T if back else MATRICES[name]
+    side = MATRICES[name].shape[1]
+    lanes = p.planes.lanes
+    table, pixels = p.table + patch * side * side, p.patches + image * p.image_size
+    planes = p.planes + row * p.channels
+    between = p.planes.scratch(PLANES * lanes)
+    probe = Cell(Lanes.full(0, FLOAT32))
+
+    for at in span(0, p.channels, lanes):
+        count = p.channels - at
+
+        def pixel(y: Any, x: Any, at: Any = at) -> Any:
+            offset = table[y * side + x]
+            return select(offset < 0, p.outside, pixels + offset) + at
+
+        def plane(y: Any, x: Any, at: Any = at) -> Any:
+            return planes + (y * 6 + x) * p.plane_size + at
+
+        source, target = (plane, pixel) if back else (pixel, plane)
+        outputs, inputs = matrix.shape
+        if name != "filter":
+            # The processor does not foresee a walk along six rows at once.
+            for y in span(side - 4, side):
+                for x in range(side - 4, side):
+                    (pixel(y, x) + AHEAD).prefetch()
+        for y in span(0, inputs):
+            line = [source(y, x).load(count) for x in range(inputs)]
+            for x, value in enumerate(_times(matrix, line)):
+                (between + (x * 6 + y) * lanes).store(value)
+        for x in span(0, outputs):
+            line = [(between + (x * 6 + y) * lanes).load() for y in range(inputs)]
+            results = _times(matrix, line)
+            if back:
+                probe.now += sum(results[1:], results[0]) * 0
+                bias = (p.bias + at).load(count)
+                results = [value + bias for value in results]
+            for y, value in enumerate(results):
+                target(y, x).store(value, count)
+    if back:
+        with when((probe.now != probe.now).any()):
+            p.spoiled[0] = 1
+
+
+@kernel(Transform)
+def transform(task: int, thread: int, args: Any) -> None:
+    p = args[0]
+    for row in range(task * p.per_task, (task + 1) * p.per_task):
+        patch = p.first + row
+        _transform_patch(p, patch // p.per_image, patch % p.per_image, row)
