@@ -76,7 +76,6 @@ def test_workers_wake_after_sleeping():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")  # pytest's own threads
 def test_a_forked_child_trains_and_so_does_its_parent():
     expected = trained(fresh())
     with multiprocessing.get_context("fork").Pool(1) as pool:
