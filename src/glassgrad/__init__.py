@@ -15,6 +15,7 @@ from numpy import pi as pi
 from glassgrad import autograd as autograd
 from glassgrad import nn as nn
 from glassgrad import optim as optim
+from glassgrad.autograd import detect_anomaly as detect_anomaly
 from glassgrad.engine import enable_grad as enable_grad
 from glassgrad.engine import no_grad as no_grad
 from glassgrad.engine import set_grad_enabled as set_grad_enabled
@@ -50,8 +51,8 @@ if TYPE_CHECKING:
     from glassgrad import data as data
     from glassgrad import testing as testing
     from glassgrad import training as training
+    from glassgrad import utils as utils
     from glassgrad import viz as viz
-    from glassgrad.autograd import detect_anomaly as detect_anomaly
     from glassgrad.checkpoint import load as load
     from glassgrad.checkpoint import save as save
     from glassgrad.nn.summary import summary as summary
@@ -62,13 +63,12 @@ if TYPE_CHECKING:
     from glassgrad.viz import draw as draw
 else:
     # The same names load on first use, so that `import glassgrad` stays quick.
-    _PACKAGES = ("data", "testing", "training", "viz")
+    _PACKAGES = ("data", "testing", "training", "utils", "viz")
     _LAZY = {
         "capture": "viz",
         "draw": "viz",
         "load": "checkpoint",
         "save": "checkpoint",
-        "detect_anomaly": "autograd",
         "summary": "nn.summary",
         "evaluate": "training",
         "fit": "training",
@@ -80,6 +80,8 @@ else:
             return _import_module(f"glassgrad.{name}")
         if name in _LAZY:
             return getattr(_import_module(f"glassgrad.{_LAZY[name]}"), name)
+        if name == "__version__":
+            return _import_module("importlib.metadata").version("glassgrad")
         raise AttributeError(f"module 'glassgrad' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
@@ -87,5 +89,6 @@ else:
 
 
 if "PMI_SIZE" in _os.environ:
-    # Under mpiexec an error in one process must end the others, even before training starts.
+    # Under MPICH an error in one process must end the others, or they would wait for it in `fit`.
+    # `training.team` sees to that, and so must be loaded before the script can fail.
     _import_module("glassgrad.training")

@@ -1,6 +1,9 @@
 """Rows for reading and writing by index."""
 
+import re
+
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
@@ -33,6 +36,9 @@ def mixed(draw):
         )
         for side in x.shape
     ]
+    # NumPy and PyTorch disagree where only an integer is apart from the arrays. That is refused.
+    kinds = "".join({slice: "s", int: "i"}.get(type(part), "a") for part in key)
+    assume(not (re.search("[ia]s+[ia]", kinds) and re.fullmatch("s+a+s*", kinds.replace("i", ""))))
     return x, tuple(key)
 
 

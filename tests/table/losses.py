@@ -9,6 +9,7 @@ from glassgrad.testing import strategies as S
 from tests.table.row import Row
 
 REDUCE = {"mean": np.mean, "sum": np.sum, "none": np.asarray}
+REDUCE_TENSOR = {"mean": lambda x: x.mean(), "sum": lambda x: x.sum(), "none": lambda x: x}
 reductions = st.sampled_from(list(REDUCE))
 positive = st.sampled_from([0.25, 0.5, 1.0, 3.0])
 
@@ -32,7 +33,7 @@ def regression(name, formula, arguments, setting=None, peer=None):
 
     def by_peer(torch, x, y, reduction):
         losses = peer(torch, x, y)
-        return losses if reduction == "none" else getattr(losses, reduction)()
+        return REDUCE_TENSOR[reduction](losses)
 
     def expected(x, y, reduction, *value):
         return REDUCE[reduction](formula(x, y, *value))
@@ -277,6 +278,15 @@ ROWS = [
         lambda torch, *case: _call_bce_with_logits(torch, *case[:-1], None),
     ),
     Row("binary_cross_entropy_with_logits", _call_bce_with_logits, binary(), _bce_with_logits),
+    Row(
+        "kl_div",
+        lambda lib, x, y, reduction: lib.nn.functional.kl_div(x, y, reduction=reduction),
+        pairs(target=(0.05, 0.95)),
+        lambda x, y, reduction: REDUCE[reduction](y * (np.log(y) - x)),
+        lambda torch, x, y, reduction: REDUCE_TENSOR[reduction](
+            torch.nn.functional.kl_div(x, y, reduction="none")
+        ),
+    ),
     Row("interpolate", _functional("interpolate"), resizings(), _interpolate),
     Row("max_pool1d", _functional("max_pool1d"), sequence_poolings(), _max_pool1d),
 ]

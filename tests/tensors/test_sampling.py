@@ -61,3 +61,8 @@ def test_multinomial_without_replacement_repeats_nothing():
 def test_impossible_draws_raise(draw, message):
     with pytest.raises((ValueError, TypeError), match=message):
         draw()
+
+
+def test_a_lower_bound_alone_is_not_taken_for_the_upper():
+    with pytest.raises(TypeError, match="randint"):
+        gg.randint(low=3, size=(2,))

@@ -164,3 +164,19 @@ def test_import_loads_nothing_heavy():
     code = "import sys, glassgrad; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numba", "torch", "graphviz", "hypothesis", "safetensors", "tqdm"} & set(loaded)
+
+
+def test_names_that_pytorch_programs_use_in_passing_are_there():
+    from glassgrad.utils.data import DataLoader
+
+    assert DataLoader is gg.utils.data.DataLoader is gg.data.DataLoader
+    assert gg.__version__[0].isdigit()
+    assert gg.backends.cudnn.deterministic
+
+
+def test_a_label_of_text_is_the_name_and_any_other_is_only_kept():
+    x = gg.tensor(1.0)
+    x.label = "alpha"
+    assert x.name == x.label == "alpha"
+    x.label = 7
+    assert (x.name, copy.deepcopy(x).label) == ("alpha", 7)

@@ -66,6 +66,13 @@ def to_array(data: Any, dtype: Any = None) -> Array:
     """A copy of `data`. Python floats become float32; arrays keep their dtype."""
     if type(data) is np.ndarray and dtype is None and data.dtype is float32:
         return copy(data)
+    first = data[0] if type(data) in (list, tuple) and data else None
+    if isinstance(first, Variable) and first._data.size > 1:
+        # A loader makes this of examples that are lists. Stacked, it is the batch transposed.
+        raise TypeError(
+            "Expected a tensor but got a list of tensors. Join them with gg.stack. If they come "
+            "from a data set, make it return a tensor or an array in place of each list of numbers."
+        )
     array = np.array(data)
     if array.dtype.kind not in _RANK:
         raise TypeError(f"A tensor holds booleans, integers or floats, not {array.dtype}.")

@@ -32,4 +32,4 @@ class Absent:
 
 
 accelerator = cuda = Absent()
-backends = SimpleNamespace(mps=cuda)
+backends = SimpleNamespace(mps=cuda, cudnn=SimpleNamespace(deterministic=True, benchmark=False))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glassgrad.engine.graph import plain
+from glassgrad.engine.graph import Variable, plain
 from glassgrad.ops import indexing as ops
 from glassgrad.tensors import aliasing, probabilities
 from glassgrad.tensors.arguments import numpy_names, to_axis
@@ -17,10 +17,7 @@ from glassgrad.tensors.pointwise import fitting
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
-__all__ = [
-    "gather", "scatter", "scatter_add",
-]  # fmt: skip
-
+__all__ = ["gather", "scatter", "scatter_add"]
 
 _PLAIN_ENDS = {int, type(None)}
 
@@ -39,27 +36,59 @@ def _part(part: Any) -> Any:
         if array.size:
             raise IndexError(f"An index holds integers or booleans, not {array.dtype}.")
         return array.astype(int)
+    if array.ndim and array.dtype == np.uint8:
+        raise IndexError(
+            "PyTorch takes a uint8 index for a mask and NumPy for positions. Say which it is, "
+            "with .bool() or .long()."
+        )
     return int(array) if array.ndim == 0 and array.dtype.kind != "b" else array
 
 
-def _key(key: Any) -> tuple[ops.Key, bool]:
+def _refuse_ambiguous(parts: list[Any], ndim: int) -> None:
+    """NumPy puts the arrays' dimension first if anything parts them, or parts them from an integer.
+
+    PyTorch does so only if dimensions of the result lie between the arrays.
+    """
+    arrays = [at for at, part in enumerate(parts) if type(part) is np.ndarray]
+    picks = [at for at, part in enumerate(parts) if type(part) in (np.ndarray, int)]
+    if picks[-1] - picks[0] < len(picks):
+        return
+    taken = sum(type(part) in (int, slice) for part in parts)
+    taken += sum(parts[at].ndim if parts[at].dtype.kind == "b" else 1 for at in arrays)
+    kept = [ndim > taken if part is ... else part is None or type(part) is slice for part in parts]
+    if any(kept[: arrays[0]]) and not any(kept[arrays[0] : arrays[-1]]):
+        raise IndexError(
+            "NumPy and PyTorch order the dimensions of this index's result differently. Index in "
+            "two steps, integers first: x[0][:, [1, 2]] for x[0, :, [1, 2]]. Leave out a ... that "
+            "stands for no dimension."
+        )
+
+
+def _key(key: Any, x: Tensor) -> tuple[ops.Key, bool]:
     """The key as a tuple, and whether it gives a view."""
+    if type(key) is list and key and isinstance(key[0], list | tuple | np.ndarray | Variable):
+        raise IndexError(
+            "PyTorch takes a list of lists or tensors for an index to each dimension, and NumPy "
+            "for one index. Write x[tuple(index)] or x[gg.stack(index)] to say which."
+        )
     parts = [_part(part) for part in key] if type(key) is tuple else [_part(key)]
     kinds = set(map(type, parts))
     if np.ndarray in kinds:
+        if len(parts) > 2:
+            _refuse_ambiguous(parts, x.ndim)
         return tuple(parts), False
     # With an ellipsis NumPy gives a view even of one element.
     return (tuple(parts) if type(...) in kinds else (*parts, ...)), True
 
 
 def getitem(x: Tensor, key: Any) -> Tensor:
-    key, is_view = _key(key)
+    key, is_view = _key(key, x)
     result = aliasing.view(x, ops.index, key) if is_view else ops.index(x, key)
     return probabilities.carry(x, result, ops.index, key)
 
 
 def setitem(x: Tensor, key: Any, values: Operand) -> None:
-    aliasing.assign_at(x, _key(key)[0], fitting(values, x))
+    aliasing.assign_at(x, _key(key, x)[0], fitting(values, x))
 
 
 def _along(x: Tensor, dim: int, index: Operand) -> ops.Key:

@@ -11,9 +11,7 @@ from glassgrad.tensors.convert import Operand, as_tensor, pair
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
-__all__ = [
-    "bmm", "dot", "matmul", "mm", "mv", "outer",
-]  # fmt: skip
+__all__ = ["bmm", "dot", "matmul", "mm", "mv", "outer"]
 
 
 def matmul(x: Operand, y: Operand) -> Tensor:

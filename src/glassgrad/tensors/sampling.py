@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from glassgrad.arrays import Shape
-from glassgrad.engine import Variable
+from glassgrad.engine.graph import plain
 from glassgrad.tensors.arguments import Size, to_shape
 from glassgrad.tensors.convert import Operand, as_floats, float32, int64, is_tracked, promote, wrap
 from glassgrad.tensors.creation import Options, like, make
@@ -64,7 +64,7 @@ def randint(
     """`randint(high, size)` or `randint(low, high, size)`: random integers below `high`."""
     given = [*bounds, *[value for value in (low, high, size) if value is not None]]
     *limits, shape = given
-    if len(limits) not in (1, 2) or not isinstance(shape, Sequence):
+    if len(limits) not in ((1, 2) if low is None else (2,)) or not isinstance(shape, Sequence):
         raise TypeError("Call randint(high, size) or randint(low, high, size), size a tuple.")
     least, beyond = to_shape([0, *limits][-2:])
     return make(lambda _: rng(generator).integers(least, beyond, shape), int64, **options)
@@ -98,7 +98,7 @@ def normal(
             "otherwise detach() mean and std."
         )
     both = promote(mean, std, floats=True)
-    center, spread = (value._data if isinstance(value, Variable) else value for value in both)
+    center, spread = map(plain, both)
     dtype = np.result_type(center, spread)
     return make(lambda _: rng(generator).normal(center, spread, size), dtype, **options)
 

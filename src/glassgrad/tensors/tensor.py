@@ -6,7 +6,7 @@ import operator
 import weakref
 from collections.abc import Iterator
 from types import NoneType
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import numpy as np
 
@@ -61,12 +61,14 @@ class Tensor(Methods):
     def __init__(
         self,
         data: Any,
-        *,
+        *sizes: Never,
         requires_grad: bool = False,
         dtype: Any = None,
         name: str | None = None,
         device: object = None,
     ) -> None:
+        if sizes:
+            raise TypeError("Tensor takes values, as one list. For sizes use empty(rows, columns).")
         check_device(device)
         self._data, self._node = to_array(data, dtype), None
         if name is not None:
@@ -127,6 +129,19 @@ class Tensor(Methods):
         self._name = None if name is None else str(name)
         if self._node is not None:
             self._node.name = self._name
+
+    @property
+    def label(self) -> Any:
+        """micrograd's word for `name`. A label that is no text, such as a class, is only kept."""
+        return vars(self).get("label", self._name)
+
+    @label.setter
+    def label(self, label: Any) -> None:
+        if isinstance(label, str):
+            vars(self).pop("label", None)
+            self.name = label
+        else:
+            vars(self)["label"] = label
 
     @property
     def _label(self) -> str:
