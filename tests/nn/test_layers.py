@@ -130,7 +130,15 @@ LAYERS = {
 
 
 def test_every_layer_is_in_the_table():
-    others = {"Module", "Parameter", "Sequential", "ModuleList", "ModuleDict", "CosineSimilarity"}
+    others = {
+        "Module",
+        "Parameter",
+        "Sequential",
+        "ModuleList",
+        "ModuleDict",
+        "ParameterList",
+        "CosineSimilarity",
+    }
     names = {name for name in nn.__all__ if name[0].isupper() and not name.endswith("Loss")}
     assert names - others == set(LAYERS)
 

@@ -264,3 +264,16 @@ def test_a_zero_vector_has_a_cosine_of_zero_and_a_finite_gradient():
 def test_one_hot_is_pytorchs(torch, labels, classes):
     expected = torch.nn.functional.one_hot(torch.tensor(labels), classes).numpy()
     np.testing.assert_array_equal(F.one_hot(labels, classes).numpy(), expected, strict=True)
+
+
+@pytest.mark.parametrize("log_target", [False, True])
+def test_the_divergence_is_pytorchs_and_finite_where_the_target_is_zero(torch, log_target):
+    def divergence(lib):
+        x = lib.tensor([[1.0, 2.0, 0.0], [0.0, 3.0, 1.0]], requires_grad=True)
+        target = lib.tensor([[0.0, 0.25, 0.75], [0.5, 0.25, 0.25]])
+        criterion = lib.nn.KLDivLoss(reduction="batchmean", log_target=log_target)
+        loss = criterion(x.log_softmax(1), target.log_softmax(1) if log_target else target)
+        loss.backward()
+        return [loss.item(), *x.grad.flatten().tolist()]
+
+    assert divergence(gg) == pytest.approx(divergence(torch), abs=1e-6)

@@ -194,3 +194,42 @@ def test_a_module_dict_is_a_dict_and_has_its_layers_as_attributes():
 def test_a_mistake_is_named(mistake, message):
     with pytest.raises((TypeError, ValueError, KeyError, NotImplementedError), match=message):
         mistake()
+
+
+def test_building_a_long_sequence_does_not_count_its_layers_for_each(monkeypatch):
+    counts, names = [], nn.Sequential._names
+    monkeypatch.setattr(nn.Sequential, "_names", lambda self: counts.append(1) or names(self))
+    assert len(nn.Sequential(*[nn.ReLU() for _ in range(100)])) == 100
+    assert len(counts) < 5
+
+
+def test_a_copy_of_a_model_does_not_step_on_the_originals_gradients():
+    model = nn.Linear(2, 1)
+    model(gg.ones(2)).sum().backward()
+    twin = copy.deepcopy(model)
+    twin(gg.ones(2)).sum().backward()
+    assert twin.weight.grad.tolist() == model.weight.grad.tolist() == [[1, 1]]
+
+
+def test_sizes_given_to_tensor_do_not_become_a_parameter_of_one_number():
+    with pytest.raises(TypeError, match=r"empty\(4\)"):
+        nn.Parameter(gg.Tensor(4))
+    with pytest.raises(TypeError, match="empty"):
+        gg.Tensor(2, 3)
+    assert nn.Parameter(gg.Tensor(4.0)).item() == 4
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_a_whole_checkpoint_is_not_taken_for_the_weights_in_it(strict):
+    model = nn.Linear(1, 1)
+    with pytest.raises(RuntimeError, match=r"state\['model'\]"):
+        model.load_state_dict({"epoch": 1, "model": model.state_dict()}, strict)
+    assert repr(model.load_state_dict(model.state_dict(), strict)) == "<All keys matched>"
+
+
+def test_a_parameter_list_has_pytorchs_keys_and_makes_parameters_of_tensors():
+    model = nn.Module()
+    model.scales = nn.ParameterList([nn.Parameter(gg.ones(1))]).append(gg.zeros(2))
+    assert list(model.state_dict()) == ["scales.0", "scales.1"]
+    assert [p.shape for p in model.scales] == [p.shape for p in model.parameters()] == [(1,), (2,)]
+    assert model.scales[-1] is model.scales[1:][0]

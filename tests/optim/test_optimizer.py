@@ -124,6 +124,8 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(other, message
 def test_a_model_and_its_optimiser_can_be_copied_together():
     model, optimizer = stepped(optim.Adam)
     twin, twins_optimizer = copy.deepcopy((model, optimizer))
+    for ours, theirs in zip(twin.parameters(), model.parameters(), strict=True):
+        ours.grad = theirs.grad.clone()
     optimizer.step()
     twins_optimizer.step()
     assert frozen(twin.state_dict()) == frozen(model.state_dict())

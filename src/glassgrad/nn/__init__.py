@@ -16,7 +16,7 @@ from glassgrad.nn.activations import (
     Softplus,
     Tanh,
 )
-from glassgrad.nn.containers import Identity, ModuleDict, ModuleList, Sequential
+from glassgrad.nn.containers import Identity, ModuleDict, ModuleList, ParameterList, Sequential
 from glassgrad.nn.layers import Conv1d, Conv2d, ConvTranspose2d, Embedding, Linear
 from glassgrad.nn.losses import (
     BCELoss,
@@ -25,6 +25,7 @@ from glassgrad.nn.losses import (
     CosineSimilarityLoss,
     CrossEntropyLoss,
     HuberLoss,
+    KLDivLoss,
     L1Loss,
     LogCoshLoss,
     MAPELoss,
@@ -66,6 +67,7 @@ __all__ = [
     "Flatten",
     "HuberLoss",
     "Identity",
+    "KLDivLoss",
     "L1Loss",
     "LayerNorm",
     "LeakyReLU",
@@ -83,6 +85,7 @@ __all__ = [
     "NLLLoss",
     "PReLU",
     "Parameter",
+    "ParameterList",
     "ReLU",
     "Sequential",
     "SiLU",

@@ -8,7 +8,7 @@ from typing import Any, Self
 from glassgrad.arrays import ONLY_LOCAL, offering
 from glassgrad.engine import state
 from glassgrad.nn.activations import Dropout, ReLU, Tanh
-from glassgrad.nn.module import Module
+from glassgrad.nn.module import Module, Parameter
 from glassgrad.tensors import Tensor
 
 
@@ -66,14 +66,13 @@ class ModuleList(_Container):
         self.extend(modules)
 
     def append(self, module: Module) -> Self:
-        # A slice of a Sequential keeps its names, so the next number may be taken.
-        names = map(str, itertools.count(len(self)))
-        self.add_module(next(name for name in names if name not in vars(self)), module)
-        return self
+        return self.extend([module])
 
     def extend(self, modules: Iterable[Module]) -> Self:
+        # A slice of a Sequential keeps its names, so the next number may be taken.
+        free = (name for name in map(str, itertools.count(len(self))) if name not in vars(self))
         for module in modules:
-            self.append(module)
+            self.add_module(next(free), module)
         return self
 
     def __iter__(self) -> Iterator[Module]:
@@ -101,8 +100,10 @@ class Sequential(ModuleList):
             self.extend(layers)
 
     def forward(self, x: Any) -> Any:
+        given = x  # From Python 3.14 the caller's hold on its argument may not be counted.
         for layer in self:
-            if type(layer) in _SINGLE_PASS and getrefcount(x) == ONLY_LOCAL and _spare(x, layer):
+            ours = type(layer) in _SINGLE_PASS and x is not given
+            if ours and getrefcount(x) == ONLY_LOCAL and _spare(x, layer):
                 x = offering(x._data, layer, x)
             else:
                 x = layer(x)
@@ -121,6 +122,33 @@ def _spare(x: Any, layer: Module) -> bool:
     return (
         getrefcount(data) == ONLY_LOCAL + 1 and x._family is None and "forward" not in vars(layer)
     )
+
+
+class ParameterList(Module):
+    """A list of parameters. A plain list does as well, but this one makes parameters of tensors."""
+
+    def __init__(self, values: Iterable[Tensor] = ()) -> None:
+        self._count = 0
+        self.extend(values)
+
+    def append(self, value: Tensor) -> Self:
+        setattr(self, str(len(self)), value if isinstance(value, Parameter) else Parameter(value))
+        self._count += 1
+        return self
+
+    def extend(self, values: Iterable[Tensor]) -> Self:
+        for value in list(values):
+            self.append(value)
+        return self
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, at: int | slice) -> Any:
+        places = range(len(self))[at]
+        if isinstance(places, range):
+            return ParameterList(self[place] for place in places)
+        return getattr(self, str(places))
 
 
 class Identity(Module):

@@ -65,6 +65,15 @@ class NLLLoss(_Loss):
         self._keep(weight=weight, ignore_index=ignore_index, reduction=reduction)
 
 
+class KLDivLoss(_Loss):
+    """The Kullback-Leibler divergence, with `reduction="batchmean"`, of log-probabilities."""
+
+    _function = F.kl_div
+
+    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
+        self._keep(reduction=reduction, log_target=log_target)
+
+
 class BCELoss(_Loss):
     """Binary cross-entropy of probabilities against targets from 0 to 1."""
 

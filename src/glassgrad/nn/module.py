@@ -6,6 +6,7 @@ import textwrap
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,10 +22,19 @@ class Parameter(Tensor):
     """A tensor that a module learns."""
 
     def __init__(self, data: Any, requires_grad: bool = True, *, name: str | None = None) -> None:
+        if requires_grad and isinstance(data, Tensor) and not data.ndim and data.dtype.kind == "i":
+            raise TypeError(
+                f"Parameter was given the integer {data.item()}: here Tensor(n) is the number n. "
+                f"Use empty({data.item()}) for that many elements, or a float for one number."
+            )
         source = as_floats(data) if requires_grad else as_tensor(data)
         self._data, self._node = source._data, None
         self.name = source.name if name is None else name
         self.requires_grad = requires_grad
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The first backward() of a copied model must not add to the original's gradients.
+        return super().__getstate__() | {"grad": None}
 
 
 class Mismatch(NamedTuple):
@@ -32,6 +42,11 @@ class Mismatch(NamedTuple):
 
     missing_keys: list[str]
     unexpected_keys: list[str]
+
+    def __repr__(self) -> str:
+        if not any(self):
+            return "<All keys matched>"
+        return f"Mismatch(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
 
 
 def _path(prefix: str, name: str) -> str:
@@ -210,6 +225,18 @@ class Module:
         """Switch dropout off, and batch norm to its running statistics."""
         return self.train(False)
 
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        """`eval()` with no graph. Afterwards each module has its own mode back."""
+        modes = [(module, module.training) for module in self.modules()]
+        try:
+            self.eval()
+            with no_grad():
+                yield
+        finally:
+            for module, mode in modes:
+                module.training = mode
+
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         for parameter in self.parameters():
             parameter.requires_grad = requires_grad
@@ -265,6 +292,9 @@ class Module:
                 "Pass other.state_dict() or gg.load(path)."
             )
         own, values, faults = self._saved(), {}, []
+        for key, inner in state_dict.items():
+            if key not in own and isinstance(inner, Mapping) and own.keys() & inner.keys():
+                raise RuntimeError(f"The weights are one level down. Pass state[{key!r}].")
         for key in (key for key in own if key in state_dict):
             try:
                 values[key] = _fitted(state_dict[key], own[key])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from glassgrad.nn import functional as F
 from glassgrad.nn import init
-from glassgrad.nn.functional.checks import running_layer
+from glassgrad.nn.functional.checks import ONE_EXAMPLE, running_layer
 from glassgrad.nn.module import Module, Parameter
 from glassgrad.tensors import Tensor, aliasing
 from glassgrad.tensors.arguments import to_shape
@@ -54,8 +54,10 @@ class _BatchNorm(Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim not in self._ndims:
             wanted = " or ".join(map(str, self._ndims))
+            lone = x.ndim == min(self._ndims) - 1
             raise ValueError(
                 f"{running_layer('batch_norm')} expects {wanted} dimensions but got {x.shape}."
+                + f" {ONE_EXAMPLE}" * lone
             )
         seen = self.num_batches_tracked
         momentum = self.momentum

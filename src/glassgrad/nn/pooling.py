@@ -7,7 +7,6 @@ from glassgrad.nn import functional as F
 from glassgrad.nn.functional.checks import Ints
 from glassgrad.nn.module import Module
 from glassgrad.tensors import Tensor, shaping
-from glassgrad.tensors.arguments import to_axis
 
 
 @dataclass(eq=False, repr=False)
@@ -79,8 +78,7 @@ class Unflatten(Module):
     unflattened_size: Sequence[int]
 
     def forward(self, x: Tensor) -> Tensor:
-        axis = to_axis(self.dim, x.ndim)
-        return x.reshape(*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :])
+        return shaping.unflatten(x, self.dim, self.unflattened_size)
 
 
 @dataclass(eq=False, repr=False)

@@ -16,6 +16,7 @@ from glassgrad.nn.functional.classification import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
     cross_entropy,
+    kl_div,
     nll_loss,
     one_hot,
 )
@@ -58,6 +59,7 @@ __all__ = [
     "gelu",
     "huber_loss",
     "interpolate",
+    "kl_div",
     "l1_loss",
     "layer_norm",
     "leaky_relu",

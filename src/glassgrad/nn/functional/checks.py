@@ -10,6 +10,8 @@ from glassgrad.tensors.convert import as_floats, as_tensor
 
 Ints = int | Sequence[int]
 
+ONE_EXAMPLE = "If the model was given one example, make a batch of it with x[None]."
+
 
 def running_layer(function: str) -> str:
     """For errors: `classifier.0 (Linear)` if a layer is running, or else the function's name."""

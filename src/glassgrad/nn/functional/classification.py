@@ -186,6 +186,30 @@ def nll_loss(
     return _label_loss(input, labels, axis, weight, ignore_index, reduction, 0, "nll_loss")
 
 
+def kl_div(
+    input: Operand, target: Operand, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """`target * (log(target) - input)`, from log-probabilities and target probabilities.
+
+    The reduction "batchmean", the sum over the batch's size, gives the Kullback-Leibler divergence.
+
+    >>> kl_div([[0.0, -200.0]], [[1.0, 0.0]], reduction="batchmean").item()
+    0.0
+    """
+    log_p, target = paired(input, target, "kl_div")
+    _refuse_probabilities(log_p, "kl_div", "Pass their logarithms, as log_softmax gives.")
+    if log_target:
+        losses = _times(target.exp(), target - log_p)
+    else:
+        remedy = "For logarithms pass log_target=True."
+        check_range(target, 0, _ONE, "kl_div", "probabilities as its target", remedy)
+        possible = target._data != 0
+        losses = _times(target, elementwise.where(possible, target, 1).log() - log_p)
+    if reduction == "batchmean":
+        return losses.sum() / (len(losses) if losses.ndim else 1)
+    return reduce(losses, reduction)
+
+
 def _binary_pair(input: Operand, target: Operand, function: str) -> tuple[Tensor, Tensor]:
     input, target = paired(input, target, function)
     check_range(target, 0, _ONE, function, "targets from 0 to 1", "Label the classes 0 and 1.")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from glassgrad.nn.functional.checks import like_weight, running_layer
+from glassgrad.nn.functional.checks import ONE_EXAMPLE, like_weight, running_layer
 from glassgrad.ops import elementwise, indexing, matrices, shaping
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_tensor
@@ -18,9 +18,14 @@ def linear(x: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         raise ValueError(f"linear needs a weight of shape (out, in), not {weight.shape}.")
     outputs, features = weight._data.shape
     if not shape or shape[-1] != features:
+        width = shape[-1] if shape else 1
+        advice = f"Use Linear({width}, {outputs}), or check the layers before it."
+        if len(shape) == 2 and math.prod(shape) == features:
+            # Flatten takes the channels of a lone image for a batch.
+            advice = f"{ONE_EXAMPLE}\nOtherwise: {advice}"
         raise ValueError(
             f"{running_layer('linear')} expects {features} features but got shape {shape}.\n"
-            f"Use Linear({shape[-1] if shape else 1}, {outputs}), or check the layers before it."
+            + advice
         )
     if bias is not None:
         bias = like_weight(bias, weight)

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad.engine import state
+from glassgrad.engine.graph import plain
 from glassgrad.nn.functional.checks import check_channels, like_weight, running_layer
 from glassgrad.ops import normalization as ops
 from glassgrad.ops.reductions import count
@@ -28,37 +30,42 @@ def batch_norm(
     """
     given = [part for part in (weight, bias, running_mean, running_var) if part is not None]
     x = like_weight(x, given[0]) if given else as_floats(x)
-    if x.ndim < 2:
-        raise ValueError(f"{running_layer('batch_norm')} expects a batch but got shape {x.shape}.")
+    shape = x._data.shape
+    if len(shape) < 2:
+        raise ValueError(f"{running_layer('batch_norm')} expects a batch but got shape {shape}.")
     for part in given:
-        if part._data.ndim != 1:
-            raise ValueError(f"batch_norm needs one number a channel, not shape {part.shape}.")
-        check_channels(x, part._data.size, "batch_norm")
+        if part._data.shape != shape[1:2]:
+            if part.ndim != 1:
+                raise ValueError(f"batch_norm needs one number a channel, not shape {part.shape}.")
+            check_channels(x, len(part), "batch_norm")
     scale = np.ones(x.shape[1], x.dtype) if weight is None else weight
     shift = np.zeros(x.shape[1], x.dtype) if bias is None else like_weight(bias, x)
 
     if not training:
         if running_mean is None or running_var is None:
             raise ValueError("Outside training, batch_norm needs running_mean and running_var.")
-        center, variance = (like_weight(part, x) for part in (running_mean, running_var))
-        parts: list[Any] = [scale, shift, center, variance]
-        if not any(map(is_tracked, parts)):
-            parts = [getattr(part, "_data", part) for part in parts]
-        scale, shift, center, variance = (part.reshape(-1, *[1] * (x.ndim - 2)) for part in parts)
-        return ops.affine(x, center, scale / np.sqrt(variance + eps), shift)
+        parts: list[Any] = [scale, shift, like_weight(running_mean, x), like_weight(running_var, x)]
+        if not (state.recording and any(map(is_tracked, parts))):
+            parts = [*map(plain, parts)]
+        scale, shift, center, variance = parts
+        scale, to = scale / np.sqrt(variance + eps), (-1,) + (1,) * (len(shape) - 2)
+        return ops.affine(x, center.reshape(to), scale.reshape(to), shift.reshape(to))
 
-    axes = (0, *range(2, x.ndim))
-    n = count(x.shape, axes)
+    axes = (0, *range(2, len(shape)))
+    n = count(shape, axes)
     if n < 2:
         raise ValueError(
             f"{running_layer('batch_norm')} needs more than one value a channel to train, but got "
             f"shape {x.shape}. Use a larger batch, drop the last short one, or call eval()."
         )
     center, variance = ops.moments(x._data, axes)
-    for running, now in (running_mean, center), (running_var, variance * (n / (n - 1))):
+    for running, now, share in (
+        (running_mean, center, momentum),
+        (running_var, variance, momentum * n / (n - 1)),
+    ):
         if running is not None:
-            old = running._data
-            aliasing.publish(running, (old + momentum * (now.ravel() - old)).astype(old.dtype))
+            new = running._data * (1 - momentum) + now.ravel() * share
+            aliasing.publish(running, new.astype(running._data.dtype, copy=False))
     return ops.standardize(x, scale, shift, center, variance, float(eps), axes)
 
 
@@ -81,12 +88,8 @@ def layer_norm(
             f"and bias of that shape, but got {x.shape} and {shapes[1:]}."
         )
     axes = tuple(range(x.ndim - len(last), x.ndim))
-    out = ops.standardize(x, None, None, *ops.moments(x._data, axes), float(eps), axes)
-    if weight is None and bias is None:
-        return out
-    return ops.affine(
-        out, 0.0, 1.0 if weight is None else weight, 0.0 if bias is None else like_weight(bias, x)
-    )
+    scale, shift = 1.0 if weight is None else weight, 0.0 if bias is None else like_weight(bias, x)
+    return ops.layer_norm(x, scale, shift, *ops.moments(x._data, axes), float(eps), axes)
 
 
 def normalize(x: Operand, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
