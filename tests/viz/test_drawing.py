@@ -204,3 +204,12 @@ def test_an_unknown_extension_is_refused(tmp_path):
 def test_bad_arguments_are_explained(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_the_legend_explains_dot_grad_only_where_one_is_drawn():
+    model = nn.Linear(20, 32)
+    for _ in range(2):
+        with gg.capture():
+            loss = classify(model, 8, 20)
+    drawing = gg.draw(loss)
+    assert ".grad" not in " ".join([*cards(drawing), legend(drawing)])

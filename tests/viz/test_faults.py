@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 
 import glassgrad as gg
 from glassgrad import nn
-from tests.viz.reading import card, cards, classify, leaf, mlp, sigmoids
+from tests.viz.reading import card, cards, classify, leaf, legend, mlp, sigmoids
 
 
 def faulty(drawing, word):
@@ -108,3 +110,4 @@ def test_the_op_that_the_checker_blames_is_marked():
         gg.testing.gradcheck(lambda x: WrongSquare.apply(x.sin()).exp(), [leaf(np.ones(2))])
     (text,) = faulty(gg.draw(caught.value), "checker blames")
     assert text.startswith("WrongSquare")
+    assert re.search("Wrong gradient.*expected.*actual", legend(gg.draw(caught.value)))

@@ -96,3 +96,13 @@ def test_feature_maps_leave_the_model_as_it_was_even_after_an_error():
 def test_bad_arguments_are_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("backend", "still_open"), [("inline", False), ("agg", True)])
+def test_a_figure_that_a_notebook_shows_is_not_left_for_it_to_show_again(
+    monkeypatch, backend, still_open
+):
+    figure = gg.viz.plot_filters(nn.Conv2d(1, 2, 3))
+    monkeypatch.setattr(pyplot, "get_backend", lambda: backend)
+    assert figure._repr_mimebundle_(include=None, exclude=None) is None
+    assert pyplot.fignum_exists(figure.number) == still_open

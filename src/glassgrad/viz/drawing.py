@@ -16,6 +16,7 @@ from glassgrad.viz.steps import page
 
 FORMATS = ("svg", "png", "pdf", "dot", "html")
 FEWEST_NODES = 5
+_FINDINGS = ("slope of", "expected", "actual")  # the lines of a checker's error that are drawn
 
 
 class Drawing:
@@ -96,7 +97,10 @@ def draw(
     )
     cards = folding.cards(depth, fold, max_nodes, set(faults))
     notes = folding.notes
-    if not record.went_back:
+    if isinstance(output, Exception):
+        headline, *lines = [line.strip() for line in str(output).partition("\n\n")[0].split("\n")]
+        notes += [headline, *(line for line in lines if line.startswith(_FINDINGS))]
+    elif not record.went_back:
         notes.append("No gradients yet: call backward() first.")
     elif any(call.gone for call in layers.calls.values()) and not all(
         record.gradient(node) for node in record.nodes if node.op is None

@@ -65,7 +65,7 @@ def blend(stops: list[tuple[int, int, int]], place: float) -> str:
 
 def shade(place: float) -> tuple[str, str]:
     """The colour at `place` on the scale, and that of text on top of it."""
-    return blend(RAMP, place), "white" if place > 0.7 else INK
+    return blend(RAMP, place), "white" if place > 0.7 else "black" if place > 0.5 else INK
 
 
 class Scale:

@@ -106,7 +106,6 @@ class Painter:
     def _tensor(self, label: str, node: Node, face: Face) -> list[str]:
         """A row of a card: numbers, or else a shape, a heat map and a norm."""
         value, gradients = self.record.values.get(node), self.record.gradients(node)
-        self.captions.update(gradient.caption for gradient in gradients)
         row = [cell(text(label), align="left", cellpadding=2)] if label else []
         on_grad = [self._anchor("grad", node) for _ in range(3)]
         if 0 in node.shape:
@@ -128,6 +127,7 @@ class Painter:
             neutral = caption == "data" and math.isfinite(number)
             return (PALE, INK) if neutral else self.scale.colours(abs(number))
 
+        self.captions.add(caption)
         if array.size == 1:
             fill, ink = colours(number := array.item())
             both = [cell(text(caption, 10, ink)), cell(text(f"{written(number)} ", 13, ink))]
@@ -144,6 +144,7 @@ class Painter:
         return table([[cell(text(caption, 10, GREY), colspan=width)], *rows])
 
     def _norm(self, gradient: Gradient) -> str:
+        self.captions.add(gradient.caption)
         fill, ink = self.scale.colours(size := norm(gradient.array))
         caption = cell(text(f"‖{gradient.caption}‖", 10, ink), align="left")
         number = cell(text(written(size, 3), 12, ink), align="right", width=50)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glassgrad.arrays import Array
-from glassgrad.engine import no_grad
 from glassgrad.engine.graph import plain
 from glassgrad.extras import require
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import as_tensor
+from glassgrad.viz.figures import new_figure
 from glassgrad.viz.markup import printable
 from glassgrad.viz.numbers import ALARM, GREY, dimensions, norm
 
@@ -25,12 +25,6 @@ MARKERS = "osD^vP"
 SIGNED = "RdBu_r"
 # A flattened image may have more values than its strip has pixels.
 STRIP: dict[str, Any] = {"aspect": "auto", "interpolation": "antialiased"}
-
-
-def _figure(width: float, height: float) -> "Figure":
-    pyplot = require("matplotlib.pyplot", "plot")
-    figure: Figure = pyplot.figure(figsize=(width, height), layout="constrained")
-    return figure
 
 
 def _literal(name: str) -> str:
@@ -68,14 +62,14 @@ def plot_gradient_flow(model: Any) -> "Figure":
             fault = "no gradient" if size is None else "zero" if size == 0 else "NaN or infinite"
             marks[at] = f"{marks[at]}, {kind}: {fault}" if at in marks else f"{kind}: {fault}"
 
-    figure = _figure(min(5 + 0.15 * len(layers), 11), 4)
+    figure = new_figure(min(5 + 0.15 * len(layers), 11), 4)
     axes = figure.subplots()
     lines = [
         axes.plot(*zip(*points, strict=True), marker=marker, markersize=5, linewidth=1)[0]
         for marker, points in zip(MARKERS, series.values(), strict=False)
     ]
     if lines:
-        axes.legend(lines, [*map(_literal, series)], frameon=False)
+        axes.legend(lines, [*map(_literal, series)], loc="upper left", bbox_to_anchor=(1, 1))
     for at, mark in marks.items():
         place: dict[str, Any] = {
             "transform": axes.get_xaxis_transform(),
@@ -123,7 +117,7 @@ def plot_filters(layer: Any) -> "Figure":
 
     rows = math.ceil(len(tiles) / columns)
     side = 1 if columns <= 8 else 0.55
-    figure = _figure(max(side * columns + 1, 5), side * rows + 0.8)
+    figure = new_figure(max(side * columns + 1, 5), side * rows + 0.8)
     axes = figure.subplots()
     for number, tile in enumerate(tiles):
         row, column = divmod(number, columns)
@@ -153,7 +147,7 @@ def plot_feature_maps(model: Any, image: Any, channels: int = 8) -> "Figure":
     stages = _stages(model, x.reshape((1,) * (4 - x.ndim) + x.shape))
     columns = min(channels, max(len(maps) for _, maps in stages if maps.ndim == 3))
     heights = [1 if maps.ndim == 3 else 0.6 for _, maps in stages]
-    figure = _figure(columns + 2.8, sum(heights) + 0.2)
+    figure = new_figure(columns + 2.8, sum(heights) + 0.2)
     grid = figure.add_gridspec(
         len(stages), columns + 1, height_ratios=heights, width_ratios=[1] * columns + [0.08]
     )
@@ -188,10 +182,9 @@ def _stages(model: Any, x: Tensor) -> list[tuple[str, Array]]:
             if not np.array_equal(maps, stages[-1][1]):
                 stages.append((f"{paths[id(layer)]} {type(layer).__name__}", maps))
 
-    with ExitStack() as undo, no_grad():
+    with ExitStack() as hooks, model._evaluating():
         for layer in model.modules():
-            undo.callback(setattr, layer, "training", layer.training)
             if next(layer.children(), None) is None:
-                undo.enter_context(layer.register_forward_hook(note))
-        model.eval()(x)
+                hooks.enter_context(layer.register_forward_hook(note))
+        model(x)
     return stages

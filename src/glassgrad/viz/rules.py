@@ -33,6 +33,7 @@ IN_WORDS = {
     "conv2d": "The input gets the gradient spread by the filters; a filter, times what it saw.",
     "max_pool2d": "The gradient goes only to the element that won each window.",
     "dropout": "The gradient passes, scaled up, only through the elements that were kept.",
+    "cross_entropy": "Each logit gets its probability, less 1 at the label, over the batch size.",
     "reshape": "The gradient is put back into the input's shape.",
 }
 
