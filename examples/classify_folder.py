@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -11,6 +12,7 @@ from sklearn.metrics import ConfusionMatrixDisplay
 import glassgrad as gg
 from glassgrad import data, nn
 
+MODEL = Path("classifier.safetensors")
 normalize = data.Normalize(MEAN, STD)
 
 
@@ -33,16 +35,31 @@ def network(classes, pretrained):
     return nn.Sequential(*layers, nn.Linear(64 * 4 * 4, len(classes)))
 
 
+def survey(images):
+    """Count each class, and read every image, so that bad files show before training starts."""
+    counts = [f"{(images.targets == n).sum()} {name}" for n, name in enumerate(images.classes)]
+    print(f"{images.root}: {', '.join(counts)}")
+    for _ in data.DataLoader(images, 64):
+        pass
+
+
 def train(args):
+    if args.model is None and MODEL.exists():
+        raise FileExistsError(f"{MODEL} exists. Name it or another file with --model.")
+    path = args.model or MODEL
     gg.manual_seed(args.seed)
     size = args.size or (224 if args.pretrained else 64)
     images = data.ImageFolder(args.folder, size)
     classes = images.classes
+    if len(classes) < 2:
+        raise ValueError(f"{args.folder} has only {classes}. Add a folder for another class.")
+    survey(images)
     if args.val:
         held_out = data.ImageFolder(args.val, size, classes=classes)
+        survey(held_out)
     else:
         images, held_out = data.random_split(images, [0.8, 0.2])
-    print(f"{len(images)} images to train on and {len(held_out)} to validate: {classes}")
+    print(f"{len(images)} images to train on and {len(held_out)} to validate")
     flip = [] if args.no_flip else [data.RandomHorizontalFlip()]
     augment = data.Compose([normalize, data.RandomCrop(size, padding=size // 16), *flip])
     batches = data.DataLoader(images, 32, shuffle=True, transform=augment)
@@ -68,9 +85,9 @@ def train(args):
     )
     if gg.training.rank() == 0:
         settings = {"classes": classes, "size": size, "pretrained": args.pretrained}
-        args.model.parent.mkdir(parents=True, exist_ok=True)
-        gg.save(settings | {"weights": model.state_dict()}, args.model)
-        report(model, val, history, args.model)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        gg.save(settings | {"weights": model.state_dict()}, path)
+        report(model, val, history, path)
 
 
 def report(model, val, history, path):
@@ -92,14 +109,28 @@ def report(model, val, history, path):
     print(f"Saved {path}, {curves} and {confusion}")
 
 
+def files_in(path):
+    return (
+        sorted(file for file in path.rglob("[!.]*") if file.is_file()) if path.is_dir() else [path]
+    )
+
+
 def predict(args):
-    saved = gg.load(args.model)
+    saved = gg.load(args.model or MODEL)
     model = network(saved["classes"], saved["pretrained"])
     model.load_state_dict(saved["weights"])
-    for path in args.files:
-        image = normalize(data.read_image(path, saved["size"]))
+    unread = 0
+    for path in [file for given in args.files for file in files_in(given)]:
+        try:
+            image = normalize(data.read_image(path, saved["size"]))
+        except (OSError, ValueError) as error:
+            print(error, file=sys.stderr)
+            unread += 1
+            continue
         chance, label = gg.predict(model, image[None])[0].softmax(0).max(0)
         print(f"{path}: {saved['classes'][label]} ({chance:.0%})")
+    if unread:
+        raise SystemExit(f"{unread} of the files could not be read.")
 
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -114,12 +145,13 @@ training.add_argument("--no-flip", action="store_true", help="if mirroring chang
 training.add_argument("--checkpoint", metavar="FILE", help="resume from here after a break")
 training.add_argument("--seed", type=int, default=0)
 predicting = commands.add_parser("predict", help="name the class of each file")
-predicting.add_argument("files", nargs="+")
+predicting.add_argument("files", nargs="+", type=Path, help="images, or folders of them")
 for command, run in (training, train), (predicting, predict):
-    command.add_argument("--model", type=Path, default="classifier.safetensors")
+    command.add_argument("--model", type=Path, metavar="FILE", help=f"by default, {MODEL}")
     command.set_defaults(run=run)
 
 args = parser.parse_args()
+warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
 try:
     args.run(args)
 except (OSError, ValueError) as error:

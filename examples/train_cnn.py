@@ -36,6 +36,7 @@ model = nn.Sequential(
 )
 epochs = args.epochs or (5 if args.data else 40)
 batches = DataLoader(train, batch_size=64, shuffle=True)
+# The targets are 0.91 and 0.01, not 1 and 0. That helps, but the loss cannot fall below 0.5.
 criterion = nn.CrossEntropyLoss(label_smoothing=0.1)
 optimizer = gg.optim.Adam(model.parameters(), lr=3e-3)
 schedule = gg.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * len(batches))
@@ -48,7 +49,7 @@ with trange(epochs * len(batches), unit="batch") as bar:
             loss.backward()
             optimizer.step()
             schedule.step()
-            bar.set_postfix(loss=loss.item(), refresh=False)
+            bar.set_postfix(smoothed_loss=loss.item(), refresh=False)
             bar.update()
 
 accuracy = gg.training.accuracy(gg.predict(model, test), test.targets)

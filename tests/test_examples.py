@@ -77,6 +77,17 @@ def test_a_folder_becomes_a_classifier_for_a_later_run(run, tmp_path, options):
     assert re.findall(r": (.*) \(", printed) == ["rosé", "blue $_$"]
 
 
+@pytest.mark.usefixtures("photos")
+def test_the_classifier_counts_classes_keeps_a_model_and_gets_past_a_bad_file(run, tmp_path):
+    train = "classify_folder.py", "train", "photos", "--size=16", "--epochs=1"
+    assert "20 rosé" in run(*train)
+    assert "exists" in run(*train, fails=True)
+    assert len(run("classify_folder.py", "predict", "photos/rosé").splitlines()) == 20
+    for name in "a.txt", "b.txt":
+        (tmp_path / "photos" / "rosé" / name).write_text("notes")
+    assert "2 of the files" in run("classify_folder.py", "predict", "photos/rosé", fails=True)
+
+
 @downloads
 def test_resnets_published_weights_give_pytorchs_logits(torch):
     from safetensors.torch import load_file

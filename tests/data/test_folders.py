@@ -3,7 +3,7 @@ import unicodedata
 import pytest
 from PIL import Image
 
-from glassgrad.data import DataLoader, ImageFolder, folders
+from glassgrad.data import CIFAR10, MNIST, DataLoader, ImageFolder, folders
 
 
 def make(root, *names):
@@ -102,3 +102,30 @@ def test_only_so_many_images_stay_in_memory(tmp_path, monkeypatch):
     assert data[:2][0].equal(first[:2])
     with pytest.raises(FileNotFoundError):
         data[2]
+
+
+def test_every_unreadable_image_is_listed_at_the_first(tmp_path):
+    make(tmp_path, "cat/a.jpeg", "cat/b.png", "dog/c.jpeg")
+    (tmp_path / "dog/d.heic").write_bytes(b"\0\0\0\x18ftypheic" + bytes(20))
+    with pytest.raises(ValueError, match=r"(?s)3 of the 4.*a\.jpeg.*c\.jpeg.*HEIC image"):
+        ImageFolder(tmp_path)[0]
+
+
+def test_an_empty_class_folder_is_pointed_out_unless_the_classes_are_given(tmp_path):
+    (make(tmp_path, "bee/a.png") / "ant").mkdir()
+    with pytest.warns(UserWarning, match=r"\['ant'\].*no images"):
+        assert ImageFolder(tmp_path).targets.tolist() == [1]
+    assert ImageFolder(tmp_path, classes=["ant", "bee"]).targets.tolist() == [1]
+
+
+def test_each_suffix_that_is_passed_over_is_named(tmp_path):
+    make(tmp_path, "cat/a.CR2", "cat/b.cr2", "cat/c")
+    Image.new("L", (2, 2)).save(tmp_path / "cat/download.jfif", "JPEG")
+    with pytest.warns(UserWarning, match=r"\.cr2 \(2\), no suffix \(1\)"):
+        assert ImageFolder(tmp_path, 2)[:][0].shape == (1, 3, 2, 2)
+
+
+@pytest.mark.parametrize("kind", [ImageFolder, MNIST, CIFAR10])
+def test_a_transform_is_sent_to_the_loader(tmp_path, kind):
+    with pytest.raises(TypeError, match="DataLoader"):
+        kind(tmp_path, transform=abs)

@@ -71,6 +71,8 @@ def after(calls, action):
 
 
 def main(task):
+    if task == "error before training is imported" and os.environ["PMI_RANK"] == "1":
+        raise ZeroDivisionError
     rank = gg.training.rank()
     if task == "killed in a save":
         os.fsync = after(5, lambda: os._exit(9))

@@ -58,3 +58,38 @@ def test_accuracy_reads_each_usual_form(logits, target):
 def test_accuracy_refuses_targets_that_are_not_one_class_each(target):
     with pytest.raises(ValueError, match="one class"):
         accuracy(gg.eye(2), target)
+
+
+def test_a_list_of_rows_of_numbers_is_a_matrix_of_inputs():
+    model, rows = nn.Linear(2, 1), [[1.0, 2.0], [3.0, 4.0]]
+    assert gg.predict(model, rows).equal(model(gg.tensor(rows)))
+
+
+def test_outputs_in_lists_and_dicts_are_joined_too():
+    class Several(nn.Module):
+        def forward(self, x):
+            return {"both": [x, -x]}
+
+    out = gg.predict(Several(), gg.arange(4), batch_size=2)
+    assert [part.tolist() for part in out["both"]] == [[0, 1, 2, 3], [0, -1, -2, -3]]
+
+
+def test_examples_whose_inputs_are_lists_are_not_read_transposed():
+    examples = [([1.0, 2.0], 0.0), ([3.0, 4.0], 1.0)]
+    with pytest.raises(TypeError, match="return a tensor or an array"):
+        gg.evaluate(nn.Linear(2, 1), examples, loss=nn.MSELoss())
+
+
+def test_metrics_need_no_loss():
+    assert gg.evaluate(nn.Identity(), (gg.eye(2), [0, 0]), metrics=["accuracy"]) == {
+        "accuracy": 0.5
+    }
+    with pytest.raises(TypeError, match="loss, or metrics"):
+        gg.evaluate(nn.Identity(), (gg.eye(2), [0, 0]))
+
+
+@pytest.mark.parametrize("norm", [nn.Identity(), nn.BatchNorm2d(4)])
+def test_one_image_without_a_batch_is_recognised(norm):
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), norm, nn.Flatten(), nn.Linear(16, 2))
+    with pytest.raises(ValueError, match=r"x\[None\]"):
+        gg.predict(model, gg.ones(3, 4, 4))

@@ -72,3 +72,22 @@ def test_a_path_that_cannot_be_written_fails_before_training(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OSError, match="file"):
         job.noisy(tmp_path / "file/run.safetensors", on_loss=interrupt)
+
+
+@pytest.mark.parametrize(
+    ("layer", "loss", "message"),
+    [
+        (gg.nn.Sigmoid(), gg.nn.MSELoss(), "layer 1 .*Sigmoid"),
+        (gg.nn.Dropout(0.1), gg.nn.MSELoss(), "p=0.1"),
+        (gg.nn.Dropout(), gg.nn.L1Loss(), "L1Loss"),
+    ],
+)
+def test_another_model_or_loss_is_another_run(tmp_path, layer, loss, message):
+    def train(layer, loss):
+        model, data = gg.nn.Sequential(gg.nn.Linear(1, 1), layer), (gg.ones(2, 1),) * 2
+        optimizer = gg.optim.SGD(model.parameters(), 0.1)
+        gg.fit(model, data, loss=loss, optimizer=optimizer, epochs=1, checkpoint=tmp_path / "run")
+
+    train(gg.nn.Dropout(), gg.nn.MSELoss())
+    with pytest.raises(ValueError, match=f"another run.*{message}"):
+        train(layer, loss)

@@ -81,3 +81,21 @@ def test_one_failed_process_ends_the_job(launch, tmp_path, task, message):
     run = launch(task, tmp_path)
     assert run.returncode != 0
     assert message in run.stderr
+
+
+def test_an_error_does_not_end_an_interactive_session_that_a_launcher_started():
+    run = subprocess.run(
+        [sys.executable, "-i", "-c", "import glassgrad"],
+        input="1 / 0\nprint('still here')\n",
+        env=os.environ | {"PMI_SIZE": "2"},
+        capture_output=True,
+        text=True,
+    )
+    assert "ZeroDivisionError" in run.stderr
+    assert "still here" in run.stdout
+
+
+def test_an_error_ends_the_job_even_if_training_was_never_imported(launch, tmp_path):
+    run = launch("error before training is imported", tmp_path)
+    assert run.returncode != 0
+    assert "ZeroDivisionError" in run.stderr

@@ -2,6 +2,7 @@
 
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +11,14 @@ import numpy as np
 
 from glassgrad.arrays import Array
 from glassgrad.data.datasets import Gathered
-from glassgrad.data.images import Location, Size, height_and_width, read_pixels, to_tensor
+from glassgrad.data.images import (
+    Location,
+    Size,
+    height_and_width,
+    read_pixels,
+    refuse_transform,
+    to_tensor,
+)
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import wrap
 
@@ -23,6 +31,7 @@ SYSTEM = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "Icon\r")
 TRAINING = {"train", "training"}
 HELD_OUT = {"val", "valid", "validation", "test", "testing"}
 CACHE_BYTES = 512 * 2**20
+MOST_LISTED = 50
 
 
 def _composed(name: str) -> str:
@@ -76,7 +85,9 @@ class ImageFolder(Gathered):
         *,
         classes: Sequence[str] | None = None,
         grey: bool = False,
+        transform: None = None,
     ) -> None:
+        refuse_transform(size if callable(size) else transform)
         self.root, self.size, self.grey = Path(root).expanduser(), height_and_width(size), grey
         names = _default_classes(self.root) if classes is None else classes
         self.classes = [_composed(name) for name in names]
@@ -84,6 +95,15 @@ class ImageFolder(Gathered):
         self.samples = self._find()
         self.targets = np.array([label for _, label in self.samples], np.int64)
         self._cache: dict[int, Array] = {}
+        # Classes that come from elsewhere may well have no images here.
+        if classes is None and self.classes == _class_names(self.root):
+            counts = np.bincount(self.targets, minlength=len(self.classes))
+            if empty := [name for name, n in zip(self.classes, counts, strict=True) if not n]:
+                warnings.warn(
+                    f"The folders {empty} in {self.root} have no images, but count as classes. "
+                    "Remove them if they are none.",
+                    stacklevel=2,
+                )
 
     def _find(self) -> list[tuple[Path, int]]:
         samples, strays = [], []
@@ -103,9 +123,11 @@ class ImageFolder(Gathered):
                 f"Keep them as {self.root / 'cat' / 'one.jpg'}, {self.root / 'dog' / 'two.png'}."
             )
         if strays:
+            kinds = Counter(path.suffix.lower() or "no suffix" for path in strays)
             warnings.warn(
                 f"Passing over {len(strays)} files that are in no class folder or have no "
-                f"image suffix, such as {strays[0]}.",
+                f"image suffix, such as {strays[0]}: "
+                + ", ".join(f"{kind} ({count})" for kind, count in kinds.most_common()),
                 stacklevel=3,
             )
         return samples
@@ -116,11 +138,30 @@ class ImageFolder(Gathered):
     def _read(self, index: int) -> Array:
         return read_pixels(self.samples[index][0], self.size, self.grey)
 
+    def _fault(self, index: int) -> str:
+        try:
+            self._read(index)
+        except (OSError, ValueError) as error:
+            return str(error)
+        return ""
+
+    def _all_faults(self) -> str:
+        """Every image that cannot be read, so that one run is enough to find them."""
+        with ThreadPoolExecutor(4) as pool:
+            unread = [index for index in range(len(self)) if index not in self._cache]
+            faults = [*filter(None, pool.map(self._fault, unread))]
+        more = [f"and {len(faults) - MOST_LISTED} more"] if faults[MOST_LISTED:] else []
+        headline = f"{len(faults)} of the {len(self)} images in {self.root} cannot be read:"
+        return "\n  ".join([headline, *faults[:MOST_LISTED], *more])
+
     def _gather(self, indices: Array) -> tuple[Tensor, Tensor]:
         labels, wanted = self.targets[indices], indices.tolist()
         missing = [index for index in wanted if index not in self._cache]
-        with ThreadPoolExecutor(4) as pool:
-            fresh = dict(zip(missing, pool.map(self._read, missing), strict=True))
+        try:
+            with ThreadPoolExecutor(4) as pool:
+                fresh = dict(zip(missing, pool.map(self._read, missing), strict=True))
+        except ValueError:
+            raise ValueError(self._all_faults()) from None
         pixels = np.empty((len(wanted), *self.size, 1 if self.grey else 3), np.uint8)
         for row, index in enumerate(wanted):
             pixels[row] = image = fresh[index] if index in fresh else self._cache[index]

@@ -21,6 +21,7 @@ Location: TypeAlias = str | PathLike[str]
 
 # Pillow knows more, but reads some of them by running another program.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
+HEIC_STARTS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 
 
 def height_and_width(size: Size) -> tuple[int, int]:
@@ -29,6 +30,14 @@ def height_and_width(size: Size) -> tuple[int, int]:
         raise ValueError(f"size is a number of pixels or (height, width), not {size!r}.")
     height, width = np.broadcast_to(sides, 2).tolist()
     return height, width
+
+
+def refuse_transform(transform: object) -> None:
+    if transform is not None:
+        raise TypeError(
+            "Give the transform to the DataLoader, which applies it to whole batches: "
+            "DataLoader(dataset, ..., transform=...). Images need no ToTensor."
+        )
 
 
 def to_tensor(pixels: Array, white: int = 255) -> Tensor:
@@ -64,6 +73,11 @@ def read_pixels(path: Location, size: tuple[int, int] | None, grey: bool) -> Arr
                 "Shrink it, or raise PIL.Image.MAX_IMAGE_PIXELS."
             ) from None
         except pillow.UnidentifiedImageError:
+            file.seek(4)
+            if file.read(8) in HEIC_STARTS:
+                raise ValueError(
+                    f"{path} is a HEIC image, which is not supported. Export it as JPEG."
+                ) from None
             raise ValueError(
                 f"{path} is damaged, or is not an image that Pillow can read. "
                 "Save it again as JPEG or PNG, or remove it."

@@ -8,7 +8,7 @@ import numpy as np
 from glassgrad.arrays import Array
 from glassgrad.data.binary import read_cifar_archive, read_cifar_file, read_idx
 from glassgrad.data.datasets import Gathered
-from glassgrad.data.images import Location, to_tensor
+from glassgrad.data.images import Location, refuse_transform, to_tensor
 from glassgrad.extras import require
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import wrap
@@ -87,7 +87,10 @@ class MNIST(_Published):
     }
     _folder = "MNIST"
 
-    def __init__(self, root: Location, train: bool = True, *, download: bool = False) -> None:
+    def __init__(
+        self, root: Location, train: bool = True, *, download: bool = False, transform: None = None
+    ) -> None:
+        refuse_transform(transform)
         self.root, part = Path(root).expanduser(), "train" if train else "t10k"
         images = read_idx(self._file(f"{part}-images-idx3-ubyte", download), 3)
         labels = read_idx(self._file(f"{part}-labels-idx1-ubyte", download), 1)
@@ -145,7 +148,10 @@ class CIFAR10(_Published):
         "cifar-10-binary.tar.gz": "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"
     }
 
-    def __init__(self, root: Location, train: bool = True, *, download: bool = False) -> None:
+    def __init__(
+        self, root: Location, train: bool = True, *, download: bool = False, transform: None = None
+    ) -> None:
+        refuse_transform(transform)
         self.root = Path(root).expanduser()
         names = [f"data_batch_{n}.bin" for n in range(1, 6)] if train else ["test_batch.bin"]
         records = np.concatenate(self._records(names, download))

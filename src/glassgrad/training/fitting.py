@@ -57,12 +57,14 @@ def fit(
     """
     everyone = team.current()
     with everyone.together(), enable_grad():
+        if loss is None:
+            raise TypeError("fit needs a loss, such as nn.CrossEntropyLoss().")
         scorer = Scorer(loss, metrics)
         train = as_loader(train, batch_size, shuffle=True)
         if val is not None:
             own_size = None if isinstance(val, DataLoader) else train.batch_size
             val = as_loader(val, own_size, shuffle=False)
-        run = Run(everyone, model, optimizer, scheduler, train, val, list(scorer.metrics))
+        run = Run(everyone, model, optimizer, scheduler, train, val, scorer)
         _check(run, epochs, patience)
         path = None if checkpoint is None else Path(checkpoint).expanduser()
         report = _Report(progress and everyone.rank == 0, epochs)
@@ -71,7 +73,7 @@ def fit(
         elif path is not None:
             run.save(path)  # A path that cannot be written fails now, not after an epoch.
         while run.history.epochs < epochs and not _out_of_patience(run.history, patience):
-            _epoch(run, scorer, report)
+            _epoch(run, report)
             if path is not None:
                 run.save(path)
         if patience is not None and run.best is not None:
@@ -115,16 +117,25 @@ class _Report:
             print(line, flush=True)
 
     def bar(self, plan: list[Array], epoch: int) -> "tqdm[Array]":
-        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        title = f"epoch {epoch}/{self.epochs}"
-        return tqdm(plan, title, leave=False, unit="batch", disable=not (self.shown and watched))
+        notebook = "ipykernel" in sys.modules
+        return tqdm(
+            plan,
+            f"epoch {epoch}/{self.epochs}",
+            leave=False,
+            unit="batch",
+            delay=1 if notebook else 0,
+            # A notebook keeps stderr apart, where the epoch's line could not replace the bar.
+            file=sys.stdout if notebook else sys.stderr,
+            disable=not (self.shown and (notebook or sys.stderr.isatty())),
+        )
 
     def results(self, results: dict[str, float], epoch: int) -> None:
         numbers = "  ".join(f"{name} {value:.4g}" for name, value in results.items())
         self.say(f"epoch {epoch}/{self.epochs}  {numbers}")
 
 
-def _epoch(run: Run, scorer: Scorer, report: _Report) -> None:
+def _epoch(run: Run, report: _Report) -> None:
+    scorer = run.scorer
     epoch, lr = run.history.epochs + 1, float(run.optimizer.param_groups[0]["lr"])
     with report.bar(run.team.shards(run.train._plan()), epoch) as batches:
         _train(run, scorer, batches)

@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Any
 
 from glassgrad.extras import require
+from glassgrad.viz.figures import new_figure
 
 
 class History(dict[str, list[float]]):
@@ -30,11 +31,9 @@ class History(dict[str, list[float]]):
 
     def plot(self, path: str | PathLike[str] | None = None) -> Any:
         """Draw the loss and each metric by epoch. Returns the figure, and saves it to `path`."""
-        pyplot = require("matplotlib.pyplot", "plot")
         names = [name for name in self if name != "lr" and not name.startswith("val_")]
-        figure, [panels] = pyplot.subplots(
-            1, len(names), figsize=(4.5 * len(names), 3.2), squeeze=False, layout="constrained"
-        )
+        figure = new_figure(4.5 * len(names), 3.2)
+        [panels] = figure.subplots(1, len(names), squeeze=False)
         epochs = range(1, self.epochs + 1)
         for name, panel in zip(names, panels, strict=True):
             for key, label in (name, "training"), (f"val_{name}", "validation"):
@@ -48,5 +47,5 @@ class History(dict[str, list[float]]):
         panels[0].legend()
         if path is not None:
             figure.savefig(path)
-            pyplot.close(figure)
+            require("matplotlib.pyplot", "plot").close(figure)
         return figure

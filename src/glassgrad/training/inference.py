@@ -1,15 +1,13 @@
 """Running a model over data without training it."""
 
 import copy
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from glassgrad.arrays import Array
 from glassgrad.data import DataLoader, TensorDataset
-from glassgrad.engine import no_grad
 from glassgrad.nn import Module
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.shaping import cat
@@ -37,29 +35,22 @@ def as_loader(data: Any, batch_size: int | None, *, shuffle: bool) -> DataLoader
     return loader
 
 
-@contextmanager
-def _evaluating(model: Module) -> Iterator[None]:
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        with no_grad():
-            yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
-
-
 def score(model: Module, loader: DataLoader, plan: Iterable[Array], scorer: Scorer) -> None:
     """Add up the scores of the batches in `plan`."""
     scorer.reset()
-    with _evaluating(model):
+    with model._evaluating():
         for indices in plan:
             if len(indices):
                 scorer(model, loader._load(indices), len(indices))
 
 
 def evaluate(
-    model: Module, data: Any, *, loss: Score, metrics: Metrics = (), batch_size: int | None = None
+    model: Module,
+    data: Any,
+    *,
+    loss: Score | None = None,
+    metrics: Metrics = (),
+    batch_size: int | None = None,
 ) -> dict[str, float]:
     """The mean loss and metrics over all of `data`: a loader, a data set or `(inputs, targets)`.
 
@@ -80,11 +71,27 @@ def predict(model: Module, data: Any, *, batch_size: int | None = None) -> Any:
     Of an example with several parts, the last is taken for its target and left out. The model
     runs in `eval()` mode with no graph, and is then put back as it was.
     """
+    if isinstance(data, list) and _holds_only_numbers(data):
+        data = TensorDataset(data)
     outputs = []
-    with _evaluating(model):
+    with model._evaluating():
         for batch in as_loader(data, batch_size, shuffle=False):
             parts = batch if isinstance(batch, tuple | list) else [batch]
             outputs.append(model(*(parts[:-1] or parts)))
-    if isinstance(outputs[0], tuple):
-        return tuple(cat(column) for column in zip(*outputs, strict=True))
+    return _joined(outputs)
+
+
+def _holds_only_numbers(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_holds_only_numbers, value))
+    return isinstance(value, int | float | np.number)
+
+
+def _joined(outputs: Sequence[Any]) -> Any:
+    """The batches' outputs end to end, inside any tuples, lists and dicts."""
+    first = outputs[0]
+    if isinstance(first, Mapping):
+        return {key: _joined([output[key] for output in outputs]) for key in first}
+    if isinstance(first, tuple | list):
+        return tuple(_joined(column) for column in zip(*outputs, strict=True))
     return cat(outputs)

@@ -42,6 +42,10 @@ def accuracy(logits: Operand, target: Operand) -> float:
     return int(np.count_nonzero(chosen == labels)) / labels.size
 
 
+def name_of(score: object) -> str:
+    return getattr(score, "__name__", type(score).__name__)
+
+
 def _by_name(metrics: Metrics) -> dict[str, Score]:
     pairs: list[tuple[str, Any]]
     if isinstance(metrics, Mapping):
@@ -49,7 +53,7 @@ def _by_name(metrics: Metrics) -> dict[str, Score]:
     else:
         listed = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
         scores = [accuracy if metric == "accuracy" else metric for metric in listed]
-        pairs = [(getattr(score, "__name__", type(score).__name__), score) for score in scores]
+        pairs = [(name_of(score), score) for score in scores]
     for _, score in pairs:
         if not callable(score):
             raise TypeError(f'A metric is "accuracy" or a function(output, target), not {score!r}.')
@@ -61,21 +65,24 @@ def _by_name(metrics: Metrics) -> dict[str, Score]:
 class Scorer:
     """Computes the loss and the metrics of batches, and adds them up."""
 
-    def __init__(self, loss: Score, metrics: Metrics) -> None:
-        if isinstance(loss, type) or not callable(loss):
+    def __init__(self, loss: Score | None, metrics: Metrics) -> None:
+        if isinstance(loss, type) or not (loss is None or callable(loss)):
             raise TypeError(f"loss is a function, such as nn.CrossEntropyLoss(), not {loss!r}.")
-        if (reduction := getattr(loss, "reduction", "mean")) != "mean":
+        if (reduction := getattr(loss, "reduction", "mean")) not in ("mean", "batchmean"):
             raise ValueError(
                 f'The loss must be a mean, so use reduction="mean", not {reduction!r}.'
             )
         self.loss, self.metrics = loss, _by_name(metrics)
+        if loss is None and not self.metrics:
+            raise TypeError('Give a loss, or metrics such as ["accuracy"].')
         self._of_classes = isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss) or (
             loss in (nn.functional.cross_entropy, nn.functional.nll_loss)
         )
         self.reset()
 
     def reset(self) -> None:
-        self.sums = {name: [0.0, 0.0] for name in ("loss", *self.metrics)}
+        names = [*self.metrics] if self.loss is None else ["loss", *self.metrics]
+        self.sums = {name: [0.0, 0.0] for name in names}
 
     def _weight(self, target: Any, examples: int) -> float:
         """What the loss divided by to make its mean."""
@@ -85,17 +92,19 @@ class Scorer:
         weight = getattr(self.loss, "weight", None)
         return labels.size if weight is None else float(weight._data[labels].sum())
 
-    def __call__(self, model: nn.Module, batch: Any, examples: int) -> tuple[Tensor, float]:
+    def __call__(self, model: nn.Module, batch: Any, examples: int) -> tuple[Any, float]:
         """The loss of one batch, and how much it counts."""
         if not isinstance(batch, tuple | list) or len(batch) < 2:
             raise TypeError("Each example must be (input, target), or several inputs and a target.")
         *inputs, target = batch
         output = model(*inputs)
-        loss = self.loss(output, target)
-        if not isinstance(loss, Tensor) or loss.numel() != 1:
-            raise ValueError("The loss must return a tensor of one number: the batch's mean.")
-        if weight := self._weight(target, examples):
-            self._add("loss", loss.item(), weight)
+        loss, weight = None, 0.0
+        if self.loss is not None:
+            loss = self.loss(output, target)
+            if not isinstance(loss, Tensor) or loss.numel() != 1:
+                raise ValueError("The loss must return a tensor of one number: the batch's mean.")
+            if weight := self._weight(target, examples):
+                self._add("loss", loss.item(), weight)
         for name, metric in self.metrics.items():
             self._add(name, float(metric(output, target)), examples)
         return loss, weight

@@ -16,8 +16,10 @@ from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import wrap
 from glassgrad.tensors.random import rng
 from glassgrad.training.history import History
+from glassgrad.training.metrics import Scorer, name_of
 from glassgrad.training.team import Team
 
+MOST_CHANGES = 8
 SEED_FIRST = "If the split differs, call gg.manual_seed before random_split."
 
 
@@ -30,6 +32,12 @@ def _split_of(dataset: Any) -> str:
     return digest.hexdigest()[:8]
 
 
+def _kind(layer: Module) -> str:
+    """A layer's class and settings. The attributes of a user's own may change as it trains."""
+    own = type(layer).__module__.startswith("glassgrad.")
+    return type(layer).__name__ + (f"({layer.extra_repr()})" if own else "")
+
+
 @dataclass
 class Run:
     team: Team
@@ -38,7 +46,7 @@ class Run:
     scheduler: Any
     train: DataLoader
     val: DataLoader | None
-    metrics: list[str]
+    scorer: Scorer
     history: History = field(default_factory=History)
     best: dict[str, Any] | None = None
 
@@ -47,6 +55,10 @@ class Run:
         own = {id(p) for p in self.model.parameters()}
         # The loss, say, may have parameters too.
         self._outside: list[Tensor] = [p for p in self.params if id(p) not in own]
+        self._layers = {
+            f"layer {path}" if path else "model": _kind(layer)
+            for path, layer in self.model.named_modules()
+        }
         if len(self._outside) == len(self.params):
             raise ValueError("The optimiser is another model's. Give it model.parameters().")
 
@@ -88,7 +100,10 @@ class Run:
             **{name: repr(value) for name, value in self.optimizer.defaults.items()},
             "scheduler": self.scheduler and type(self.scheduler).__name__,
             "batch_size": self.train.batch_size,
-            "metrics": self.metrics,
+            "loss": name_of(self.scorer.loss),
+            "metrics": list(self.scorer.metrics),
+            "layers": len(self._layers),
+            **self._layers,
             "classes": [str(name) for name in getattr(self.train.dataset, "classes", ())],
         }
         for name, loader in ("training", self.train), ("validation", self.val):
@@ -97,7 +112,7 @@ class Run:
         return setup
 
     def _changes_from(self, other: dict[str, Any]) -> str:
-        changed = [(k, v) for k, v in self._setup().items() if other.get(k) != v]
+        changed = [(k, v) for k, v in self._setup().items() if other.get(k) != v][:MOST_CHANGES]
         return ", ".join(f"{key} ({other.get(key)} there, {value} here)" for key, value in changed)
 
     def _read(self, path: Path) -> dict[str, Any]:

@@ -165,7 +165,8 @@ def _fail_loudly(*error: Any, report: Any = sys.excepthook) -> None:
     """Until MPI has started, MPICH ends a job for a signal but not for an exit code."""
     report(*error)
     sys.stdout.flush()
-    os.kill(os.getpid(), signal.SIGTERM)
+    if not (sys.flags.inspect or hasattr(sys, "ps1")):  # At a prompt, an error ends nothing.
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 if _launched("SIZE", 1) > 1:
