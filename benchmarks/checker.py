@@ -1,6 +1,7 @@
 """How well the gradient checker does with its default settings, and its CPU time.
 
 python -m benchmarks.checker bugs|awkward|table [--seeds 20] [--first 0] [--examples 100]
+                                                [--only NAME ...]
 """
 
 import argparse
@@ -30,6 +31,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--examples", type=int, default=100)
+    parser.add_argument("--only", nargs="+", default=[])
     args = parser.parse_args()
     checks.diagnose = lambda *finding: GradientError("Wrong")  # the verdict is all that is wanted
     suite = {
@@ -37,6 +39,7 @@ def main():
         "awkward": [(function.name, function.check) for function in AWKWARD],
         "table": [(row.name, partial(check_row, row)) for row in ROWS],
     }[args.suite]
+    suite = [(name, dict(suite)[name]) for name in args.only] or suite
     wanted, mistakes = "alarm" if args.suite == "bugs" else "pass", 0
     for seed in range(args.first, args.first + args.seeds):
         times, good = [], 0

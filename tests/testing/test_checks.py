@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 
 import glassgrad as gg
 from glassgrad import nn
@@ -10,6 +10,7 @@ from glassgrad.testing import GradientError, check_gradients, check_vjp, gradche
 from tests.testing.specimens import BUGS, as_function
 
 Doubled = as_function(np.sin, lambda g, x: 2 * g * np.cos(x))
+UNSHRUNK = {"phases": [Phase.generate]}  # shrinking is most of the time that a failure takes
 
 
 def expit(x):
@@ -64,7 +65,7 @@ def test_a_threshold_is_suggested_only_where_there_is_one(f, slope, threshold):
 
 
 def test_a_function_checked_by_itself_is_traced_to_its_backward():
-    origin = failure(check_gradients, Doubled).blamed.origin
+    origin = failure(check_gradients, Doubled, **UNSHRUNK).blamed.origin
     assert re.search(r"specimens\.py:\d+: Wrapped\.backward$", origin)
 
 
@@ -109,7 +110,7 @@ def cut(x):
     ],
 )
 def test_the_test_to_paste_repeats_the_failure_and_marks_what_to_fill_in(check, args, blank):
-    test = str(failure(check, *args)).partition("A test that repeats it:")[2]
+    test = str(failure(check, *args, **UNSHRUNK)).partition("A test that repeats it:")[2]
     assert test.count("= ...  # Fill in") == (blank is not None)
     names = {"args": args}
     exec(test.replace("= ...", f"= args[{blank}]"), names)
@@ -135,7 +136,7 @@ def test_a_wrong_gradient_of_a_parameter_is_found():
         def forward(self, x):
             return x * self.weight.detach()
 
-    assert failure(check_gradients, Cut(), tensors(2)).argument == "weight"
+    assert failure(check_gradients, Cut(), tensors(2), **UNSHRUNK).argument == "weight"
 
 
 def test_a_function_that_changes_its_input_is_caught():
@@ -159,7 +160,7 @@ def test_a_function_with_first_derivatives_only_is_told_to_lower_the_order():
 
 def test_a_wrong_gradient_is_reported_before_a_missing_second_derivative():
     sine = as_function(np.sin, lambda g, x: g * np.cos(x) * (x.ndim < 2))
-    assert str(failure(check_gradients, sine)).startswith("Wrong gradient")
+    assert str(failure(check_gradients, sine, **UNSHRUNK)).startswith("Wrong gradient")
 
 
 def test_a_constant_can_be_given_among_the_strategies():
@@ -173,7 +174,7 @@ def test_a_constant_can_be_given_among_the_strategies():
         def backward(ctx, g):
             return g * ctx.slope, None
 
-    assert "if slope is a constant" in str(failure(check_gradients, Scaled, order=1))
+    assert "if slope is a constant" in str(failure(check_gradients, Scaled, order=1, **UNSHRUNK))
     assert check_gradients(Scaled, tensors(), 0.1).right
 
 

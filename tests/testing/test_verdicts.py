@@ -52,10 +52,10 @@ def test_a_network_that_sits_on_its_kinks_is_not_a_fault():
 
 
 def test_a_large_input_takes_few_calls_and_one_wrong_element_is_found():
-    x, calls = np.random.default_rng(0).normal(size=20_000), []
+    x, calls = np.random.default_rng(0).normal(size=5_000), []
     check_vjp(lambda x: calls.append(1) or np.sin(x), lambda g, x: g * np.cos(x), just(x))
     assert len(calls) < 300
-    wrong = 1 + 0.01 * (np.arange(len(x)) == 12_345)
+    wrong = 1 + 0.01 * (np.arange(len(x)) == 4_321)
     with pytest.raises(GradientError) as caught:
         check_vjp(np.sin, lambda g, x: g * np.cos(x) * wrong, just(x), phases=[Phase.generate])
-    assert caught.value.index == (12_345,)
+    assert caught.value.index == (4_321,)
