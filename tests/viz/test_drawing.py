@@ -184,6 +184,11 @@ def test_without_graphviz_dot_is_saved_and_the_error_names_both_remedies(tmp_pat
     assert (tmp_path / "g.svg").read_text() == "earlier"
 
 
+def test_rendering_writes_nothing_to_the_terminal(renderer, tmp_path, capfd):
+    assert gg.draw(expression()).save(tmp_path / "g.png").stat().st_size
+    assert capfd.readouterr() == ("", "")
+
+
 def test_an_unknown_extension_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"\.svg, \.png"):
         gg.draw(expression()).save(tmp_path / "g.jpeg")
