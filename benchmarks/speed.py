@@ -135,9 +135,10 @@ def networks(options):
 def ops(_):
     columns = list(itertools.product(op_families.SIZES, op_families.MODES))
     heading("Ops", *[f"{size}, {mode}" for size, mode in columns])
-    for family in op_families.FAMILIES:
-        times = compare([US, TORCH], [("op", family, *column) for column in columns], 0.1)
-        show(family, *[f"{theirs / ours:.2f}" for ours, theirs in times])
+    chosen = [("op", family, *column) for family in op_families.FAMILIES for column in columns]
+    times = compare([US, TORCH], chosen, 0.08).reshape(-1, len(columns), 2)
+    for family, pairs in zip(op_families.FAMILIES, times, strict=True):
+        show(family, *[f"{theirs / ours:.2f}" for ours, theirs in pairs])
 
 
 SHARING_A_TABLE = [steps, limited, inference, scalars, memory, imports]
