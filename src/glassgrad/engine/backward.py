@@ -54,7 +54,7 @@ def backpropagate(
                 if variable is not None:
                     variable._receive(g)
                 if node.value is not None:
-                    node.grad = plain(g)  # for drawings
+                    node.grad = plain(g) if wrap else g  # for drawings
             else:
                 parents = [edge for edge in parents if edge[1] in wanted]
                 if variable is not None and variable in targets:  # type: ignore[operator]
@@ -72,7 +72,9 @@ def backpropagate(
                 node.saved = None
 
             # A parent that was used several times gets the sum.
-            for index, (_, parent) in enumerate(parents):
+            index = -1
+            for _, parent in parents:
+                index += 1
                 if (grad := sent[index]) is None:
                     continue
                 if masks and node in masks.suspects:
@@ -80,12 +82,13 @@ def backpropagate(
                 if grad.shape != parent.shape or grad.dtype is not parent.dtype:
                     grad = unbroadcast(grad, parent)
                 grads[parent] = add(grads[parent], grad) if parent in grads else grad
-                sent[index] = plain(grad) if wrap else grad
+                shown = parent.value is not None or watchers
+                sent[index] = (plain(grad) if wrap else grad) if shown else None
 
             for watcher in watchers:
                 watcher.backward(node, plain(g), sent)
             if wanted is None and node.value is not None:
-                _keep_for_drawings(node, sent)
+                node.sent = sent  # for drawings
             del saved, sent, grad  # or they would keep the arrays from being reused
     finally:
         state.recording = recording
@@ -114,10 +117,3 @@ def _refuse_freed(order: Sequence[Node], wanted: set[Node] | None) -> None:
                 "graph twice, give the first pass retain_graph=True. If a tensor is carried over "
                 "from an earlier step, detach() it."
             )
-
-
-def _keep_for_drawings(node: Node, sent: list[Value]) -> None:
-    for index, (_, parent) in enumerate(node.parents):
-        if parent.value is None:
-            sent[index] = None
-    node.sent = sent

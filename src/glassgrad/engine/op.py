@@ -11,6 +11,7 @@ from weakref import ref
 
 from numpy import ndarray
 
+from glassgrad.arrays import Shape
 from glassgrad.engine.graph import TINY, Constant, Node, Value, Variable
 from glassgrad.engine.mode import state
 
@@ -42,8 +43,14 @@ class Rule:
         slots = [*arguments, "out", "shape", "g"]
         self.reads = [slots.index(name) for name in inspect.signature(function).parameters]
         self.keeps = [slot for slot in self.reads if slot <= len(arguments)]
-        # Picks a tuple out of such a list, even for a rule that reads only g.
-        self.pick = itemgetter(*self.reads) if self.reads[1:] else itemgetter(slice(-1, None))
+        # Most rules read g and at most one saved value, and are quicker to call directly.
+        usual = self.reads[1:] == self.keeps[:1]
+        self.pick = None if usual else itemgetter(*self.reads)
+
+    def apply(self, g: Value, saved: Any, shape: Shape) -> Value:
+        if self.pick:
+            return self.function(*self.pick((*saved, shape, g)))
+        return self.function(g, saved[self.keeps[0]]) if self.keeps else self.function(g)
 
 
 class Op:
@@ -136,8 +143,7 @@ class Op:
         """The gradient for each of `parents`, given the gradient `g` of the result."""
         grads = []
         for position, parent in parents:
-            rule = self.rules[position]
-            grads.append(rule.function(*rule.pick((*saved, parent.shape, g))))
+            grads.append(self.rules[position].apply(g, saved, parent.shape))
         return grads
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ A kernel returns None for what it does not handle, and the definition then runs.
 """
 
 import functools
+import inspect
 import operator
 import os
 import sys
@@ -12,7 +13,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeVar, cast
 
-from numpy import ndarray
+from numpy import ndarray, ufunc
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -70,7 +71,6 @@ def pointwise(formula: Callable[..., Any], *, last_use: bool = False) -> Callabl
     the result may overwrite the first argument if that is on offer.
     """
 
-    @functools.wraps(formula)
     def run(*args: Any) -> Any:
         global _on_offer
         for arg in args:
@@ -82,7 +82,24 @@ def pointwise(formula: Callable[..., Any], *, last_use: bool = False) -> Callabl
                 return formula(*args) if result is None else result
         return formula(*args)
 
-    return run
+    # With a fixed number of arguments, single numbers get through in a third of the time.
+    def one(x: Any) -> Any:
+        return run(x) if type(x) is ndarray and x.size >= threshold else formula(x)
+
+    def two(x: Any, y: Any) -> Any:
+        small = type(x) is not ndarray or x.size < threshold
+        return (
+            formula(x, y) if small and (type(y) is not ndarray or y.size < threshold) else run(x, y)
+        )
+
+    return functools.wraps(formula)({1: one, 2: two}.get(_arity(formula), run))
+
+
+def _arity(formula: Callable[..., Any]) -> int:
+    if isinstance(formula, ufunc):
+        return formula.nin
+    kinds = [each.kind for each in inspect.signature(formula).parameters.values()]
+    return 0 if inspect.Parameter.VAR_POSITIONAL in kinds else len(kinds)
 
 
 def update(formula: Callable[..., Any], args: Sequence[Any], size: int, spare: bool) -> Any:

@@ -280,7 +280,6 @@ class Pointer(Traced):
 
     def prefetch(self) -> None:
         """Start bringing this cache line nearer. Any address will do."""
-        """Start bringing this cache line nearer. Any address will do."""
         address = code.bitcast(self.value, ir.IntType(8).as_pointer())
         _call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 

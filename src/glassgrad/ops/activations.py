@@ -9,9 +9,14 @@ import numpy as np
 from glassgrad.engine import Kind, Op, Value
 from glassgrad.ops.elementwise import elementwise, keep, quiet
 
-relu = elementwise(
-    "relu", lambda x: np.maximum(x, 0), Kind.MASKS, x=lambda g, out: keep(g, ~(out <= 0))
-)
+
+def _relu(x: Any) -> Any:
+    if isinstance(x, np.floating):
+        return type(x)(0) if x <= 0 else x  # a tenth of the time of a NumPy call
+    return np.maximum(x, 0)
+
+
+relu = elementwise("relu", _relu, Kind.MASKS, x=lambda g, out: keep(g, out != 0))
 
 
 def _leak(g: Value, x: Value, slope: Value) -> Value:

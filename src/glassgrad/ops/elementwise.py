@@ -35,6 +35,8 @@ def elementwise(
 def _keep(x: Any, mask: Any) -> Any:
     if mask is np.True_:
         return x
+    if mask is np.False_ and isinstance(x, np.floating):
+        return type(x)(0)
     if type(x) is np.ndarray and x.size > 256 and x.dtype.kind == "f":
         # np.where branches on every element. Multiplying the bits does not, and clears NaN too.
         return (x.view(f"i{x.itemsize}") * mask).view(x.dtype)
