@@ -1,7 +1,11 @@
+from unittest import mock
+
+import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
+from glassgrad.kernels import streams
 from glassgrad.ops import matrices
 from tests.kernels.compare import arrays, assert_same, dtypes, widths
 
@@ -21,3 +25,13 @@ def test_matmul(both_ways, data, stacks, m, k, n, dtype):
 def test_linear(both_ways, data, m, k, n, dtype):
     x, weight, bias = (data.draw(arrays(shape, dtype)) for shape in [(m, k), (n, k), (n,)])
     assert_same(*both_ways(lambda: matrices.linear(x, weight, bias)))
+
+
+@given(st.data(), st.integers(1, 30), st.integers(1000, 2100), st.integers(1, 600), dtypes)
+def test_the_three_products_of_a_dense_layer_as_streams(both_ways, data, m, k, n, dtype):
+    x, bias, g = (data.draw(arrays(shape, dtype)) for shape in [(m, k), (n,), (m, n)])
+    weight, g = np.ascontiguousarray(data.draw(arrays((k, n), dtype))).T, np.ascontiguousarray(g)
+    with mock.patch.object(streams, "LARGE", 0):
+        assert_same(*both_ways(lambda: matrices.linear(x, weight, bias)))
+        assert_same(*both_ways(lambda: matrices.matmul(g, weight)))
+        assert_same(*both_ways(lambda: matrices.matmul(x.T, g)))

@@ -56,6 +56,11 @@ def test_convolution_with_few_filters(both_ways, data, layout, batch, channels, 
     check_convolution(both_ways, data, *layout, batch, channels, filters, 1, dtype)
 
 
+@given(st.data(), pairs(1, 4), st.integers(100, 130), st.integers(150, 200), dtypes)
+def test_convolution_of_a_few_pixels_with_many_weights(both_ways, data, image, c, f, dtype):
+    check_convolution(both_ways, data, image, lay_out("test", image, 3, 1, 1, 1), 1, c, f, 1, dtype)
+
+
 @given(st.data(), pairs(6, 19), pairs(0, 2), st.integers(8, 20), pairs(16, 70))
 def test_winograd_convolution(both_ways, data, image, padding, batch, sides):
     windows = lay_out("test", image, 3, 1, padding, 1)

@@ -51,6 +51,12 @@ class Job(NamedTuple):
     rows: int = 0
     bias: int = 0
     accumulate: int = 0
+    steps: int = 0
+    # For `streams`: how many elements to ask for at each k, starting how far on (0 for a pass
+    # over k), and whether they are of out or of b.
+    pace: int = 0
+    lead: int = 0
+    of_out: int = 0
 
 
 class Product(NamedTuple):
@@ -97,28 +103,36 @@ def _pack_columns(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, 
 
 def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -> None:
     """Work down a strip of `vectors` vectors, one tile at a time."""
-    column, columns, start, depth, ahead = strip
+    column, columns, start, depth, ahead, stream = strip
     lanes, height = b.lanes, TILE_ROWS[vectors]
     parts = [(at * lanes, None) for at in range(vectors - 1)]
     parts.append(((vectors - 1) * lanes, columns - (vectors - 1) * lanes))
     a, out = p.a + job.a + (column if p.depthwise else 0), p.out + job.out + column
-    bias, biased = p.bias + job.bias + column, select((p.has_bias > 0) & (start < 1), columns, 0)
+    steps, opening = p.steps + (job.steps + start), job.steps + start < 1
+    bias, biased = p.bias + job.bias + column, select((p.has_bias > 0) & opening, columns, 0)
+    cache_line = 64 // b.dtype.itemsize
 
-    # Each tile asks for one cache line from every row of the strip that comes next.
+    # Each tile asks for one cache line from every row of the next strip, or for more of a stream.
     upcoming, far = Cell(ahead), select(p.b_column > 1, p.b_column, p.b_row)
+    far = select(job.pace > 0, job.pace, far)
     for top in span(0, job.m, height):
         line = upcoming.now
         upcoming.now = select(top < (WIDEST - 1) * height, line + lanes, line)
+        line = select(job.pace > 0, stream.now, line)
+        stream.now += job.pace * depth
         # Past the last row the tile repeats it, and does not store it.
         rows = [p.rows[job.rows + least(top + i, job.m - 1)] for i in range(height)]
         biases = [(bias + at).load(biased - at) for at, _ in parts]
         tile = [[Cell(each) for each in biases] for _ in rows]
         for k in span(0, depth):
             factors = [(b + k * b_row + at).load() for at, _ in parts]
-            source = a + p.steps[start + k]
-            if vectors == WIDEST:
+            source = a + steps[k]
+            if not p.depthwise:
                 (line + k * far).prefetch()
-                (source + rows[0] + 2 * lanes).prefetch()  # for later tiles, if `a` is transposed
+                for more in span(cache_line, job.pace, cache_line):
+                    (line + k * far + more).prefetch()
+            if vectors == WIDEST:
+                (source + rows[0] + 2 * lanes).prefetch(1)  # for later tiles of a transposed `a`
             for row, sums in zip(rows, tile, strict=True):
                 scalar = None if p.depthwise else (source + row).splat()
                 for total, factor, (at, count) in zip(sums, factors, parts, strict=True):
@@ -138,6 +152,8 @@ def _do_job(p: Any, at: Any, depth: Any) -> None:
     job = Job(*[p.jobs[at + field] for field in range(JOB_FIELDS)])
     lanes = p.b.lanes
     panel = p.b.scratch((DEPTH + lanes) * WIDEST * lanes)
+    lead = select(job.lead > 0, job.lead, depth * job.n)
+    stream = Cell(select(job.of_out > 0, p.out + job.out, p.b + job.b) + lead)
     for start in span(0, job.k, depth):
         here = least(job.k - start, depth)
         for column in span(0, job.n, WIDEST * lanes):
@@ -156,11 +172,12 @@ def _do_job(p: Any, at: Any, depth: Any) -> None:
             source, b_row = select(packed, panel, b), select(packed, vectors * lanes, p.b_row)
             below = p.b + job.b + (start + here) * p.b_row
             ahead = select(column + columns < job.n, b + columns * p.b_column, below)
+            strip = column, columns, start, here, ahead, stream
             for width in TILE_ROWS:
                 with when((vectors >= width) & (vectors <= width)):
                     with when(packed & ~transposed):
                         _pack_rows(panel, b, p, here, columns, width)
-                    _tiles(p, job, source, b_row, width, (column, columns, start, here, ahead))
+                    _tiles(p, job, source, b_row, width, strip)
 
 
 @kernel(Product)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glassgrad.kernels import get_num_threads, layout, memory, sums, winograd
-from glassgrad.kernels.contraction import Job, Plan, cuts, divide, make_plan, multiply
+from glassgrad.kernels import get_num_threads, layout, memory, streams, sums, winograd
+from glassgrad.kernels.contraction import Job, Plan, Tasks, cuts, divide, make_plan, multiply
 from glassgrad.kernels.layout import Array, Shape, offsets
 from glassgrad.kernels.plans import remembered
 from glassgrad.kernels.widening import widen
@@ -60,10 +60,14 @@ class Geometry:
 
 
 @remembered
-def _plan_forward(dtype: np.dtype[Any], threads: int, *geometry: Any) -> tuple[Plan, bool]:
+def _plan_forward(dtype: np.dtype[Any], threads: int, *geometry: Any) -> tuple[Plan, bool, int]:
     c = Geometry(*geometry)
     blocks = c.blocks()
-    tasks = [
+    tasks: Tasks = []
+    if c.block == c.batch and c.groups == 1 and not c.depthwise:
+        tasks = streams.reading_rows(len(c.corners), c.filters, len(c.taps), threads, dtype)
+    parts = len(tasks) or 1
+    tasks = tasks or [
         [
             job._replace(a=job.a + channel, b=job.b + f, out=job.out + f, bias=job.bias + f)
             for channel, f in c.group_starts()
@@ -78,7 +82,7 @@ def _plan_forward(dtype: np.dtype[Any], threads: int, *geometry: Any) -> tuple[P
         )
     ]
     places = offsets((len(c.corners), c.filters))
-    return make_plan(c.corners, c.taps, places, tasks, c.filters), c.depthwise
+    return make_plan(c.corners, c.taps, places, tasks, c.filters), c.depthwise, parts
 
 
 def _input(x: Array, windows: Windows, groups: int) -> tuple[Array, Shape, bool]:
@@ -110,8 +114,10 @@ def forward(x: Array, weight: Array, bias: Array | None, windows: Windows, group
             bias = bias if bias is None else np.concatenate([bias] * len(wide.places))
         source, *image = _input(x, windows, groups)
         geometry = *image, filters.shape[3], windows, groups
-        plan, depthwise = _plan_forward(x.dtype, get_num_threads(), *geometry)
+        plan, depthwise, parts = _plan_forward(x.dtype, get_num_threads(), *geometry)
+        out = out if parts == 1 else memory.empty((parts, *out.shape), x.dtype)
         multiply(plan, source, filters, out, bias, depthwise)
+        out = out if parts == 1 else sums.of_parts(out)
     return out.transpose(0, 3, 1, 2)
 
 

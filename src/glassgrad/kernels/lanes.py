@@ -278,10 +278,13 @@ class Pointer(Traced):
                 name = f"llvm.masked.store.{_suffix(kind)}.p0"
                 _call(name, ir.VoidType(), vector.value, address, I32(1), mask)
 
-    def prefetch(self) -> None:
-        """Start bringing this cache line nearer. Any address will do."""
+    def prefetch(self, level: int = 2) -> None:
+        """Start bringing this line into the cache of that level. Any address will do.
+
+        Far more requests can be under way for the second level than for the first.
+        """
         address = code.bitcast(self.value, ir.IntType(8).as_pointer())
-        _call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        _call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(4 - level), I32(1))
 
     def scratch(self, size: int) -> Pointer:
         """Room on the stack for `size` elements like these."""

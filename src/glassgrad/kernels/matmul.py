@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.kernels import get_num_threads, layout, memory
-from glassgrad.kernels.contraction import Job, Plan, divide, make_plan, multiply
+from glassgrad.kernels import get_num_threads, layout, memory, streams, sums
+from glassgrad.kernels.contraction import Job, Plan, Tasks, divide, make_plan, multiply
 from glassgrad.kernels.layout import Array, Shape, offsets
 from glassgrad.kernels.plans import remembered
 
@@ -21,20 +21,33 @@ def _starts(shape: Shape, strides: Shape, batch: Shape) -> list[int]:
 @remembered
 def _plan(
     x: Shape, x_bytes: Shape, y: Shape, y_bytes: Shape, dtype: np.dtype[Any], threads: int
-) -> tuple[Shape, Plan]:
+) -> tuple[Shape, int, Plan]:
+    """The shape to write to, how many partial sums that holds, and the plan."""
     x_steps, y_steps = ([s // dtype.itemsize for s in each] for each in (x_bytes, y_bytes))
     (m, k), n = x[-2:], y[-1]
     batch = np.broadcast_shapes(x[:-2], y[:-2])
     b_row, b_column = y_steps[-2], y_steps[-1] if n > 1 else 1
-    starts = zip(_starts(x, tuple(x_steps), batch), _starts(y, tuple(y_steps), batch), strict=True)
-    pieces = list(divide(Job(m, n, k), math.prod(batch), threads, dtype, b_column))
-    tasks = [
-        [job._replace(a=a, b=job.b + b, out=job.out + index * m * n)]
-        for index, (a, b) in enumerate(starts)
-        for job in pieces
-    ]
+    tasks: Tasks = []
+    parts = 1
+    if not batch:
+        if (b_row, b_column) == (n, 1):
+            tasks = streams.reading_rows(m, n, k, threads, dtype)
+            parts = len(tasks) or 1
+        elif (b_row, b_column) == (1, k):
+            tasks = streams.reading_columns(m, n, k, threads, dtype)
+        if not tasks and b_column == 1:
+            tasks = streams.writing(m, n, k, threads, dtype)
+    if not tasks:
+        starts = _starts(x, tuple(x_steps), batch), _starts(y, tuple(y_steps), batch)
+        pieces = list(divide(Job(m, n, k), math.prod(batch), threads, dtype, b_column))
+        tasks = [
+            [job._replace(a=a, b=job.b + b, out=job.out + index * m * n)]
+            for index, (a, b) in enumerate(zip(*starts, strict=True))
+            for job in pieces
+        ]
     tables = offsets((m, x_steps[-2])), offsets((k, x_steps[-1])), offsets((m, n))
-    return (*batch, m, n), make_plan(*tables, tasks, b_row, b_column)
+    shape = (*batch, m, n) if parts == 1 else (parts, m, n)
+    return shape, parts, make_plan(*tables, tasks, b_row, b_column)
 
 
 def matmul(x: Array, y: Array, bias: Array | None = None) -> Array | None:
@@ -44,7 +57,7 @@ def matmul(x: Array, y: Array, bias: Array | None = None) -> Array | None:
     size = y.itemsize
     if not (column == size or (row == size and column > size)) or not y.flags.aligned:
         y = layout.copy_as(y)
-    shape, plan = _plan(x.shape, x.strides, y.shape, y.strides, x.dtype, get_num_threads())
+    shape, parts, plan = _plan(x.shape, x.strides, y.shape, y.strides, x.dtype, get_num_threads())
     out = memory.empty(shape, x.dtype)
     multiply(plan, x, y, out, bias)
-    return out
+    return out if parts == 1 else sums.of_parts(out)

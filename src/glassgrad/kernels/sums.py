@@ -84,9 +84,17 @@ def largest(x: Array, axes: Shape) -> Any:
     return _prepare(LARGEST, _same, axes, describe([x]))([x])
 
 
+_add_up = np.errstate(all="ignore")(np.add.reduce)
+
+
 def of_parts(parts: Array) -> Array:
     """The sum along the first axis."""
-    summed: Array = parts if len(parts) == 1 else sum_of(_same, (0,), parts)
+    if len(parts) == 1:
+        summed: Array = parts
+    elif parts.size <= 2 * TASK_SIZE:
+        summed = _add_up(parts)
+    else:
+        summed = sum_of(_same, (0,), parts)
     return summed.reshape(parts.shape[1:])
 
 

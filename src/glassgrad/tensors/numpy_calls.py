@@ -130,19 +130,18 @@ def ufunc(x: Tensor, function: np.ufunc, method: str, *args: Any, **options: Any
     )
 
 
-_signature = functools.cache(inspect.signature)
-
-
-def _is_recorded(function: Any, args: Any, options: dict[str, Any]) -> bool:
+@functools.lru_cache(256)
+def _is_recorded(function: Any, count: int, *names: str) -> bool:
+    """Whether glassgrad has this function, for that many arguments and these keywords."""
     try:
-        _signature(_RECORDED[function]).bind(*args, **options)
+        inspect.signature(_RECORDED[function]).bind(*range(count), **dict.fromkeys(names))
     except (KeyError, TypeError):
         return False
     return True
 
 
 def function(x: Tensor, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
-    if _is_recorded(function, args, options):
+    if _is_recorded(function, len(args), *options):
         return _RECORDED[function](*args, **options)
     return _on_arrays(function, args, options)
 
