@@ -61,9 +61,10 @@ def test_convolution_of_a_few_pixels_with_many_weights(both_ways, data, image, c
     check_convolution(both_ways, data, image, lay_out("test", image, 3, 1, 1, 1), 1, c, f, 1, dtype)
 
 
+@pytest.mark.parametrize("size", [(3, 3), (4, 4), (5, 5), (3, 5), (5, 4)], ids=str)
 @given(st.data(), pairs(6, 19), pairs(0, 2), st.integers(8, 20), pairs(16, 70))
-def test_winograd_convolution(both_ways, data, image, padding, batch, sides):
-    windows = lay_out("test", image, 3, 1, padding, 1)
+def test_winograd_convolution(both_ways, size, data, image, padding, batch, sides):
+    windows = lay_out("test", image, size, 1, padding, 1)
     assume(winograd.suits(np.empty((batch, sides[0]), np.float32), sides[1], windows, 1))
     check_convolution(both_ways, data, image, windows, batch, *sides, 1, np.float32)
 

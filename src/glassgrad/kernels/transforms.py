@@ -21,22 +21,14 @@ PLANES = 36
 POINTS = (0, 0.625, -0.625, 1.5, -1.5)
 
 
-def _matrices() -> dict[str, Array]:
+def _matrix(name: str, side: int) -> Array:
+    """From `side` pixels of a filter, an image or an output to the six planes along one axis."""
     others = [[q for q in POINTS if q != p] for p in POINTS]
     spans = [math.prod(p - q for q in rest) for p, rest in zip(POINTS, others, strict=True)]
-
-    def powers(count: int) -> Array:
-        return np.vstack([np.vander(POINTS, count, increasing=True), np.eye(count)[-1]])
-
-    image = np.array([*([*polyfromroots(rest), 0] for rest in others), polyfromroots(POINTS)])
-    return {
-        "image": image,
-        "filter": powers(3) / np.array([*spans, 1])[:, None],
-        "output": powers(4),
-    }
-
-
-MATRICES = _matrices()
+    if name == "image":
+        return np.array([*([*polyfromroots(rest), 0] for rest in others), polyfromroots(POINTS)])
+    powers = np.vstack([np.vander(POINTS, side, increasing=True), np.eye(side)[-1]])
+    return powers / np.array([*spans, 1])[:, None] if name == "filter" else powers
 
 
 class Transform(NamedTuple):
@@ -54,7 +46,7 @@ class Transform(NamedTuple):
     per_task: int
     bias: Floats
     spoiled: Table
-    kind: Fixed  # the matrix's name, and whether to go back from the planes by its transpose
+    kind: Fixed  # what the patches are of, their sides, and whether to go back from the planes
 
 
 def _times(matrix: Array, values: Sequence[Any]) -> list[Any]:
@@ -71,11 +63,10 @@ def _times(matrix: Array, values: Sequence[Any]) -> list[Any]:
 
 @traced
 def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
-    name, back = p.kind
-    matrix = MATRICES[name].T if back else MATRICES[name]
-    side = MATRICES[name].shape[1]
+    name, (height, width), back = p.kind
+    down, across = (_matrix(name, n).T if back else _matrix(name, n) for n in (height, width))
     lanes = p.planes.lanes
-    table, pixels = p.table + patch * side * side, p.patches + image * p.image_size
+    table, pixels = p.table + patch * height * width, p.patches + image * p.image_size
     planes = p.planes + row * p.channels
     between = p.planes.scratch(PLANES * lanes)
     probe = Cell(Lanes.full(0, FLOAT32))
@@ -84,26 +75,25 @@ def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
         count = p.channels - at
 
         def pixel(y: Any, x: Any, at: Any = at) -> Any:
-            offset = table[y * side + x]
+            offset = table[y * width + x]
             return select(offset < 0, p.outside, pixels + offset) + at
 
         def plane(y: Any, x: Any, at: Any = at) -> Any:
             return planes + (y * 6 + x) * p.plane_size + at
 
         source, target = (plane, pixel) if back else (pixel, plane)
-        outputs, inputs = matrix.shape
         if name != "filter":
             # The processor does not foresee a walk along six rows at once.
-            for y in span(side - 4, side):
-                for x in range(side - 4, side):
+            for y in span(max(height - 4, 0), height):
+                for x in range(width)[-4:]:
                     (pixel(y, x) + AHEAD).prefetch()
-        for y in span(0, inputs):
-            line = [source(y, x).load(count) for x in range(inputs)]
-            for x, value in enumerate(_times(matrix, line)):
+        for y in span(0, down.shape[1]):
+            line = [source(y, x).load(count) for x in range(across.shape[1])]
+            for x, value in enumerate(_times(across, line)):
                 (between + (x * 6 + y) * lanes).store(value)
-        for x in span(0, outputs):
-            line = [(between + (x * 6 + y) * lanes).load() for y in range(inputs)]
-            results = _times(matrix, line)
+        for x in span(0, len(across)):
+            line = [(between + (x * 6 + y) * lanes).load() for y in range(down.shape[1])]
+            results = _times(down, line)
             if back:
                 probe.now += sum(results[1:], results[0]) * 0
                 bias = (p.bias + at).load(count)

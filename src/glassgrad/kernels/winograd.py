@@ -1,7 +1,8 @@
-"""3x3 convolution with a quarter of the multiplications: Winograd's F(4x4, 3x3).
+"""Convolution with a third or a quarter of the multiplications, by Winograd's method.
 
 A 6x6 patch of the image and a filter are each transformed into 36 planes. In every plane the
-convolution is a plain product over the channels, and a last transform gives 4x4 outputs.
+convolution is a plain product over the channels. A last transform gives the outputs whose windows
+lie within the patch: 4x4 of them for a 3x3 filter, and 2x2 for a 5x5.
 
 A transform mixes a whole patch, so a NaN or an infinity would reach outputs that never read it.
 Each function here therefore reports a result that is not finite, and the caller starts afresh.
@@ -91,12 +92,22 @@ def _run_blocks(task: int, thread: int, args: Any) -> None:
 
 def suits(x: Array, filters: int, windows: Windows, groups: int) -> bool:
     """The transforms pay only with enough channels, and enough patches to share the filters'."""
-    if windows[:3] != ((3, 3), (1, 1), (1, 1)) or groups != 1 or x.dtype != FLOAT32:
+    return groups == 1 and x.dtype == FLOAT32 and _pays(windows, len(x), x.shape[1], filters)
+
+
+def _outputs(size: Shape) -> Shape:
+    """The sides of a patch's outputs, for a filter of this size."""
+    return 7 - size[0], 7 - size[1]
+
+
+@remembered
+def _pays(windows: Windows, batch: int, channels: int, filters: int) -> bool:
+    if not set(windows.size) <= {3, 4, 5} or windows[1:3] != ((1, 1), (1, 1)):
         return False
-    height, width = windows.grid
-    patches = len(x) * -(-height // 4) * -(-width // 4)
-    filled = len(x) * height * width / (16 * patches)
-    return min(x.shape[1], filters) >= 16 and patches >= 32 and filled > 0.5
+    (height, width), (tall, wide) = windows.grid, _outputs(windows.size)
+    patches = batch * -(-height // tall) * -(-width // wide)
+    saving = batch * height * width * math.prod(windows.size) / (PLANES * patches)
+    return min(channels, filters) >= 16 and patches >= 32 and saving > 2
 
 
 def _spaced(size: int) -> int:
@@ -105,22 +116,23 @@ def _spaced(size: int) -> int:
 
 
 @remembered
-def _patch_table(image: Shape, grid: Shape, before: Shape, side: int) -> Array:
+def _patch_table(image: Shape, grid: Shape, before: Shape, sides: Shape, steps: Shape) -> Array:
     height, width, channels = image
     y, x = (
-        np.arange(0, size, 4)[:, None] - pad + np.arange(side)
-        for size, pad in zip(grid, before, strict=True)
+        np.arange(0, size, step)[:, None] - pad + np.arange(side)
+        for size, pad, side, step in zip(grid, before, sides, steps, strict=True)
     )
     y, x = y[:, None, :, None], x[None, :, None, :]
     inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-    return np.where(inside, (y * width + x) * channels, -1).astype(np.int64).reshape(-1, side**2)
+    table = np.where(inside, (y * width + x) * channels, -1).astype(np.int64)
+    return table.reshape(-1, math.prod(sides))
 
 
 @remembered
-def _plan(x: Shape, y: Shape, before: Shape, to_weight: bool, threads: int) -> tuple[Any, ...]:
-    channels, filters = x[3], y[3]
-    x_table = _patch_table(x[1:], y[1:3], before, 6)
-    y_table = _patch_table(y[1:], y[1:3], (0, 0), 4)
+def _plan(x: Shape, y: Shape, windows: Windows, to_weight: bool, threads: int) -> tuple[Any, ...]:
+    channels, filters, outputs = x[3], y[3], _outputs(windows.size)
+    x_table = _patch_table(x[1:], y[1:3], windows.before, (6, 6), outputs)
+    y_table = _patch_table(y[1:], y[1:3], (0, 0), outputs, outputs)
     patches = x[0] * len(x_table)
     fitting = SCRATCH_FLOATS // (PLANES * (channels + filters))
     size = max(fitting, 64 if to_weight else 48 if channels * filters > 4096 else 24)
@@ -153,8 +165,8 @@ def _plan(x: Shape, y: Shape, before: Shape, to_weight: bool, threads: int) -> t
         len(tasks),
         threads * (PLANES * x_plane + (PLANES + 1) * y_plane),
         to_weight,
-        transform(FLOAT32, ("image", False)),
-        transform(FLOAT32, ("output", not to_weight)),
+        transform(FLOAT32, ("image", (6, 6), False)),
+        transform(FLOAT32, ("output", outputs, not to_weight)),
         contraction.product(FLOAT32, False),
         *(x_table, y_table, len(x_table), math.prod(x[1:]), math.prod(y[1:])),
         *(channels, filters, x_plane, y_plane, weights),
@@ -165,24 +177,24 @@ def _plan(x: Shape, y: Shape, before: Shape, to_weight: bool, threads: int) -> t
 
 
 def _transform_filters(filters: Array, planes: Array, back: bool, spoiled: Array) -> None:
-    """The filters of one channel are a 3x3 patch."""
-    channels, count = filters.shape[2:]
+    """The filters of one channel are a patch."""
+    height, width, channels, count = filters.shape
     zeros, size = np.zeros(count, FLOAT32), channels * count
-    patches = filters, _tap_table(size), count, count
-    address = transform(FLOAT32, ("filter", back))
+    patches = filters, _tap_table(height * width, size), count, count
+    address = transform(FLOAT32, ("filter", (height, width), back))
     launch(address, channels, *patches, planes, planes.shape[1], zeros, 1, 0, 1, zeros, spoiled, 0)
 
 
 @remembered
-def _tap_table(size: int) -> Array:
-    return offsets((9, size))
+def _tap_table(taps: int, size: int) -> Array:
+    return offsets((taps, size))
 
 
 def _run(
     x: Array, y: Array, windows: Windows, planes: Array | None, bias: Any, spoiled: Array
 ) -> Array:
     threads = get_num_threads()
-    tasks, room, *plan = _plan(x.shape, y.shape, windows.before, planes is None, threads)
+    tasks, room, *plan = _plan(x.shape, y.shape, windows, planes is None, threads)
     if planes is None:
         planes = memory.empty((tasks, PLANES, _spaced(x.shape[3] * y.shape[3])), FLOAT32)
     zeros = np.zeros(max(x.shape[3], y.shape[3]), FLOAT32)
@@ -205,6 +217,6 @@ def forward(x: Array, filters: Array, bias: Array | None, windows: Windows, out:
 def to_weight(x: Array, y: Array, windows: Windows) -> Array | None:
     spoiled = np.zeros(1, np.int64)
     planes = sums.of_parts(_run(x, y, windows, None, None, spoiled))
-    out = memory.empty((3, 3, x.shape[3], y.shape[3]), FLOAT32)
+    out = memory.empty((*windows.size, x.shape[3], y.shape[3]), FLOAT32)
     _transform_filters(out, planes, True, spoiled)
     return None if spoiled[0] else out
