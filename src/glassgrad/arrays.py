@@ -12,8 +12,8 @@ from glassgrad.kernels import ONLY_LOCAL, offering, pointwise, tuned
 from glassgrad.kernels.splitmix import splitmix
 
 __all__ = [
-    "ONLY_LOCAL", "Array", "Axes", "Shape", "add", "all_finite", "broadcast_to", "copy", "identity",
-    "offering", "random_words", "sum_of",
+    "ONLY_LOCAL", "Array", "Axes", "Shape", "add", "all_finite", "broadcast_to", "copy", "count",
+    "identity", "offering", "random_words", "sum_of",
 ]  # fmt: skip
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -46,19 +46,28 @@ def copy(x: Array) -> Array:
     return x.copy("K")
 
 
+@functools.lru_cache(1024)
+def count(shape: Shape, axes: Axes) -> int:
+    """How many elements go into each result of a reduction."""
+    return math.prod([shape[axis] for axis in axes])
+
+
 @tuned("sums.sum_of")
 def sum_of(formula: Callable[..., Any], axes: Axes, *operands: Any) -> Any:
     """Sum `formula(*operands)`, or each array of its tuple, over `axes`, which stay with size 1."""
     terms = formula(*operands)
     if type(terms) is tuple:
-        return tuple([sum_of(identity, axes, each) for each in terms])
-    if terms.size <= LONGEST_PLAIN_SUM or terms.dtype.kind != "f" or terms.itemsize >= 8:
+        return tuple([_sum(each, axes) for each in terms])
+    return _sum(terms, axes)
+
+
+def _sum(terms: Array, axes: Axes) -> Any:
+    if count(terms.shape, axes) <= LONGEST_PLAIN_SUM or terms.dtype.kind != "f":
         return np.add.reduce(terms, axes, keepdims=True)
     # NumPy adds pairwise only along contiguous memory. Elsewhere it keeps a running total,
     # which in float32 is 1% off after a million terms.
-    count = math.prod(terms.shape[axis] for axis in axes)
-    pairwise = terms.flags.c_contiguous and min(axes, default=0) == terms.ndim - len(axes)
-    precise = terms.dtype if count <= LONGEST_PLAIN_SUM or pairwise else np.float64
+    pairwise = terms.flags.c_contiguous and min(axes) == terms.ndim - len(axes)
+    precise = terms.dtype if pairwise else np.float64
     return np.add.reduce(terms, axes, precise, keepdims=True).astype(terms.dtype, copy=False)
 
 

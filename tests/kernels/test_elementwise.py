@@ -71,12 +71,15 @@ def test_copies_and_reshapes(both_ways, args):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("function", [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sqrt])
+@pytest.mark.parametrize(
+    "function", [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sqrt, np.sin, np.cos]
+)
 def test_elementary_functions_are_within_four_roundings_everywhere(function, dtype):
     info = np.finfo(dtype)
     sizes = 2.0 ** np.linspace(info.minexp - info.nmant, info.maxexp - 0.01, 20_000)
     ordinary = np.linspace(0, 1, 20_000) ** 3 * 800
-    x = np.concatenate([sizes, ordinary, [np.inf, np.nan]]).astype(dtype)
+    zeros_of_waves = np.concatenate([np.arange(5000), 2**26 - 9999 * np.arange(5000)]) * np.pi / 2
+    x = np.concatenate([sizes, ordinary, zeros_of_waves, [np.inf, np.nan]]).astype(dtype)
     x = np.concatenate([x, -x])
     with np.errstate(all="ignore"):
         exact = function(x.astype(np.longdouble)).astype(dtype)

@@ -90,11 +90,13 @@ def test_pooling_and_its_adjoints(both_ways, data, layout, batch, channels, dtyp
     image, windows = layout
     x = data.draw(arrays((batch, channels, *image), dtype, ties=ties))
     y = data.draw(arrays((batch, channels, *windows.grid), dtype))
+    values = data.draw(arrays(x.shape, dtype))
     divisors = abs(data.draw(arrays(windows.grid, dtype, special=False))) + 1
     peaks, compiled = both_ways(lambda: pooling.max_pool(x, windows))
     assert_same(peaks, compiled, roundings=0)
     for function in (
         lambda: pooling.to_winners(y, x, peaks, windows),
+        lambda: pooling.at_winners(values, x, peaks, windows),
         lambda: pooling.avg_pool(x, windows, divisors),
         lambda: pooling.avg_unpool(y, windows, divisors, x.shape),
     ):

@@ -64,17 +64,20 @@ def tuned(kernel: str, work: Callable[..., int] | None = None) -> Callable[[F], 
     return decorate
 
 
-def pointwise(formula: Callable[..., Any], *, last_use: bool = False) -> Callable[..., Any]:
+def pointwise(
+    formula: Callable[..., Any], *, last_use: bool = False, steps: int = 1
+) -> Callable[..., Any]:
     """Compute a formula of each element in one pass, with no arrays in between, if they are large.
 
     It may use operators, `np.where` and the NumPy functions in `lanes.UFUNCS`. With `last_use`,
-    the result may overwrite the first argument if that is on offer.
+    the result may overwrite the first argument if that is on offer. A formula of very many `steps`
+    goes to its kernel at that fraction of the usual size.
     """
 
     def run(*args: Any) -> Any:
         global _on_offer
         for arg in args:
-            if type(arg) is ndarray and arg.size >= threshold:
+            if type(arg) is ndarray and arg.size * steps >= threshold:
                 spare = last_use and id(args[0]) == _on_offer
                 if spare:
                     _on_offer = 0  # not again to the formula's parts, should the kernel decline
@@ -92,7 +95,9 @@ def pointwise(formula: Callable[..., Any], *, last_use: bool = False) -> Callabl
             formula(x, y) if small and (type(y) is not ndarray or y.size < threshold) else run(x, y)
         )
 
-    return functools.wraps(formula)({1: one, 2: two}.get(_arity(formula), run))
+    return functools.wraps(formula)(
+        {1: one, 2: two}.get(_arity(formula), run) if steps == 1 else run
+    )
 
 
 def _arity(formula: Callable[..., Any]) -> int:

@@ -1,16 +1,19 @@
-"""`exp`, `log` and their relatives on vector registers, to within a few units in the last place."""
+"""`exp`, `log`, `sin` and the like on vector registers, to a few units in the last place."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from glassgrad.kernels.lanes import UFUNCS, Lanes, select
+from glassgrad.kernels.lanes import UFUNCS, Cell, Lanes, select, when
 
 # ln 2 as a short number, whose product with an exponent is exact, and the remainder.
 _LN2_HIGH = 355 / 512
 _LN2_LOW = -2.1219444005469058277e-4
+_PI = Fraction("3.14159265358979323846264338327950288419716939937510")
 
 
 def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Any:
@@ -86,5 +89,32 @@ def log1p(x: Lanes) -> Any:
     return select((u == 1) | (u == np.inf), x, log(u) * (x / (u - 1)))
 
 
+def _short_parts(number: Fraction, bits: int) -> Iterator[float]:
+    """Numbers of only so many bits each, which add up to `number` ever more closely."""
+    while True:
+        fraction, exponent = math.frexp(number)
+        yield (part := math.ldexp(round(fraction * 2**bits), exponent - bits))
+        number -= Fraction(part)
+
+
+def _wave(x: Lanes, name: str, shift: float) -> Any:
+    """sin(x + shift π), as ±sin(r) for the r within ±π/2 that is a whole number of π away."""
+    digits = np.finfo(x.dtype).nmant
+    rounder = x.like(1.5 * 2**digits)
+    shifted = (x * (1 / math.pi) + shift) + rounder
+    turns, r = shifted - rounder - shift, x
+    # The products are exact while `turns` has no more than the other half of the bits.
+    for part in itertools.islice(_short_parts(_PI, digits // 2), 5):
+        r = r - turns * part
+    terms = 7 if x.dtype == np.float32 else 11
+    series = _polynomial(r * r, [(-1) ** k / math.factorial(2 * k + 1) for k in range(terms)])
+    result = Cell(x.from_bits((r * series).bits() ^ shifted.bits() << 8 * x.dtype.itemsize - 1))
+    far = x.apply("fabs") > 2.0 ** (digits // 2)
+    with when(far.any()):
+        result.now = select(far, x.apply(name), result.now)  # one lane at a time, in the C library
+    return result.now
+
+
 def teach_numpy_functions() -> None:
     UFUNCS.update({np.exp: exp, np.expm1: expm1, np.tanh: tanh, np.log: log, np.log1p: log1p})
+    UFUNCS.update({np.sin: lambda x: _wave(x, "sin", 0), np.cos: lambda x: _wave(x, "cos", 0.5)})

@@ -23,7 +23,7 @@ class Pooling(NamedTuple):
 
     image: Floats  # read going forward, written going backward
     pooled: Floats  # the reverse
-    x: Floats  # for the gradient of a maximum: the forward input
+    x: Floats  # for the derivatives of a maximum: its input
     extra: Floats  # the maxima, or each window's divisor
     rows: Table  # for each row of windows, where the part inside the image starts and ends
     columns: Table
@@ -37,7 +37,7 @@ class Pooling(NamedTuple):
     band: int
     overlapping: int
     gaps: int  # whether some pixel is in no window
-    kind: Fixed  # "max" or "mean", and whether to go backward
+    kind: Fixed  # "max", "mean" or "winner" (the value at x's maximum), and whether to go backward
 
 
 def _taps(p: Any, ends: list[Any], square: bool) -> Iterator[Any]:
@@ -60,6 +60,22 @@ def _pool(p: Any, image: Any, at: Any, count: Any, divisor: Any, taps: Iterator[
     (p.pooled + at).store(result.now if largest else result.now / divisor.splat(), count)
 
 
+def _wins(p: Any, place: Any, peak: Any, count: Any) -> Any:
+    value = (p.x + place).load(count)
+    (p.x + place + AHEAD // 2).prefetch()
+    return (value == peak) | (value != value)
+
+
+def _pick(p: Any, image: Any, at: Any, count: Any, _: Any, taps: Iterator[Any]) -> None:
+    peak = (p.extra + at).load(count)
+    result, undecided = Cell(peak.like(0)), Cell(peak.like(1))
+    for tap in taps:
+        wins = _wins(p, image + tap, peak, count) & (undecided.now > 0)
+        result.now = select(wins, (p.image + image + tap).load(count), result.now)
+        undecided.now = select(wins, 0, undecided.now)
+    (p.pooled + at).store(result.now, count)
+
+
 def _unpool(
     p: Any, image: Any, at: Any, count: Any, divisor: Any, taps: Iterator[Any], adding: bool
 ) -> None:
@@ -70,9 +86,7 @@ def _unpool(
     for tap in taps:
         share = unclaimed.now
         if largest:
-            value = (p.x + image + tap).load(count)
-            (p.x + image + tap + AHEAD // 2).prefetch()
-            wins = (value == peak) | (value != value)
+            wins = _wins(p, image + tap, peak, count)
             share, unclaimed.now = select(wins, share, 0), select(wins, 0, share)
         place = p.image + image + tap
         (place + AHEAD // 2).prefetch()
@@ -101,7 +115,7 @@ def _pool_band(p: Any, image: Any, first: Any, last: Any) -> None:
                     at = (image * p.height * p.width + window) * p.channels + channel
                     args = p, start + channel, at, p.channels - channel, p.extra + window
                     if not backward:
-                        _pool(*args, _taps(p, ends, square))
+                        (_pick if p.kind[0] == "winner" else _pool)(*args, _taps(p, ends, square))
                         continue
                     for adding in [False] if square else either(p.overlapping > 0):
                         _unpool(*args, _taps(p, ends, square), adding)
@@ -138,12 +152,12 @@ def _plan(shape: Shape, windows: Windows, backward: bool) -> tuple[Any, ...]:
     return batch * -(-height // band), *tables, square, *steps, *sizes, band, overlapping, gaps, 0
 
 
-def _forward(kind: str, x: Array, windows: Windows, extra: Array) -> Array | None:
-    if not layout.usable(x, extra):
+def _forward(kind: str, image: Array, windows: Windows, x: Any, extra: Array) -> Array | None:
+    if not layout.usable(image, extra):
         return None
-    out = memory.empty((len(x), *windows.grid, x.shape[1]), x.dtype)
-    tasks, *plan = _plan(x.shape, windows, False)
-    launch(_pooling(x.dtype, (kind, False)), tasks, layout.pixels(x), out, 0, extra, *plan)
+    out = memory.empty((len(image), *windows.grid, image.shape[1]), image.dtype)
+    tasks, *plan = _plan(image.shape, windows, False)
+    launch(_pooling(image.dtype, (kind, False)), tasks, layout.pixels(image), out, x, extra, *plan)
     return out.transpose(0, 3, 1, 2)
 
 
@@ -155,11 +169,17 @@ def _backward(kind: str, y: Array, windows: Windows, to: Shape, x: Any, extra: A
 
 
 def max_pool(x: Array, windows: Windows) -> Array | None:
-    return _forward("max", x, windows, x)
+    return _forward("max", x, windows, 0, x)
 
 
 def avg_pool(x: Array, windows: Windows, divisors: Array) -> Array | None:
-    return _forward("mean", x, windows, layout.contiguous(divisors))
+    return _forward("mean", x, windows, 0, layout.contiguous(divisors))
+
+
+def at_winners(values: Array, x: Array, peaks: Array, windows: Windows) -> Array | None:
+    if not layout.usable(values, x, peaks):
+        return None
+    return _forward("winner", values, windows, layout.pixels(x), layout.pixels(peaks))
 
 
 def to_winners(y: Array, x: Array, peaks: Array, windows: Windows) -> Array | None:

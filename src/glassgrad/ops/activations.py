@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.engine import Kind, Op, Value
+from glassgrad.kernels import pointwise
 from glassgrad.ops.elementwise import elementwise, keep, quiet
 
 
@@ -75,6 +76,7 @@ def _erfc_polynomial(degree: int) -> list[float]:
     return [float(c) for c in np.polynomial.chebyshev.cheb2poly(fit)[::-1]]
 
 
+@functools.partial(pointwise, steps=32)
 @quiet
 def _normal_cdf(x: Any) -> Any:
     t = 2 / (2 + np.abs(x) * math.sqrt(0.5))

@@ -8,7 +8,7 @@ from glassgrad.arrays import Array, Shape, sum_of
 from glassgrad.engine import Op, Value, Variable
 from glassgrad.kernels import pointwise
 from glassgrad.ops.elementwise import keep, quiet
-from glassgrad.ops.reductions import largest, total_of
+from glassgrad.ops.reductions import largest, softmax
 
 
 def underflows(p: Value) -> Value:
@@ -44,20 +44,25 @@ def _cross_entropy(logits: Array, labels: Array, peak: Array, weights: Array) ->
     return loss
 
 
+def _excess(p: Value, labels: Any, classes: Any, g: Value) -> Value:
+    return (p - (labels == classes)) * g
+
+
 @pointwise
-def _excess(logits: Value, peak: Value, weights: Value, labels: Any, classes: Any, g: Any) -> Value:
-    return (_weight(logits, peak) / weights - (labels == classes)) * g
+def _excess_from_parts(logits: Any, peak: Any, weights: Any, *rest: Any) -> Any:
+    return _excess(_weight(logits, peak) / weights, *rest)
 
 
 def _cross_entropy_rule(
     g: Value, logits: Value, labels: Array, peak: Array, weights: Value
 ) -> Value:
-    if isinstance(logits, Variable):
-        # The sum depends on the logits. Taken as a constant it would spoil the second derivative.
-        weights = total_of(_weight, (1,), logits, peak)
     exact = np.promote_types(peak.dtype, np.float32)
     classes = np.arange(logits.shape[1], dtype=exact)
-    return _excess(logits, peak, weights, labels.astype(exact)[:, None], classes, g / len(labels))
+    rest = labels.astype(exact)[:, None], classes, g / len(labels)
+    if isinstance(logits, Variable):
+        # The parts depend on the logits. Taken as constants they would spoil the second derivative.
+        return _excess(softmax(logits, (1,)), *rest)
+    return _excess_from_parts(logits, peak, weights, *rest)
 
 
 # The mean loss of a matrix of logits with a label for each row, given its `softmax_parts`.

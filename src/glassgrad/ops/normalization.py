@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Axes, Shape, sum_of
+from glassgrad.arrays import Axes, Shape, count, sum_of
 from glassgrad.engine import JointOp, Op, Value, Variable
 from glassgrad.kernels import pointwise
 from glassgrad.ops.elementwise import elementwise, quiet
-from glassgrad.ops.reductions import count, mean, total_of
+from glassgrad.ops.reductions import mean, total_of
 from glassgrad.ops.shaping import reshape
+
+_WORTH_ONE_PASS = 4096  # elements
 
 affine = elementwise(
     "affine",
@@ -42,7 +44,7 @@ def _with_weighted_distance(g: Value, x: Value, center: Value) -> tuple[Value, V
 def moments(x: Value, axes: Axes) -> tuple[Value, Value]:
     """The mean and the biased variance."""
     n = count(x.shape, axes) or np.nan
-    if isinstance(x, Variable):
+    if isinstance(x, Variable) or x.size < _WORTH_ONE_PASS:
         center = mean(x, axes, None)
     else:
         sums, squares = sum_of(_with_square, axes, x)

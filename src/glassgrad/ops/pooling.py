@@ -1,6 +1,7 @@
 """Pooling: the largest value or the sum of each window, and their adjoints."""
 
 import functools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +11,7 @@ from glassgrad.engine import Op
 from glassgrad.kernels import tuned
 from glassgrad.ops.elementwise import keep
 from glassgrad.ops.windows import (
+    STEPS,
     Windows,
     channels_first,
     channels_last,
@@ -52,6 +54,7 @@ def _to_winners(y: Array, x: Array, peaks: Array, windows: Windows) -> Array:
     return fold(taps, windows, x.shape, y.dtype)
 
 
+@tuned("pooling.at_winners", window_work)
 def _at_winners(values: Array, x: Array, peaks: Array, windows: Windows) -> Array:
     taps = map(keep, _taps(values, windows, 0), _winners(x, peaks, windows))
     return channels_first(functools.reduce(np.add, taps))
@@ -87,7 +90,7 @@ def _avg_pool(x: Array, windows: Windows, divisors: Array) -> Array:
     return channels_first(sums / divisors[..., None])
 
 
-@tuned("pooling.avg_unpool", window_work)
+@tuned("pooling.avg_unpool", lambda y, windows, divisors, to: STEPS * math.prod(to))
 def _avg_unpool(y: Array, windows: Windows, divisors: Array, to: Shape) -> Array:
     shares = channels_last(y) / divisors[..., None]
     return fold((shares for _ in windows.taps()), windows, to, y.dtype)

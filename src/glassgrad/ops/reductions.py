@@ -1,15 +1,15 @@
 """Ops that combine elements along axes. The reduced axes stay in the result, with size 1."""
 
 import functools
-import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Axes, identity, sum_of
-from glassgrad.engine import Kind, Op, Value, Variable
-from glassgrad.engine.unbroadcast import broadcast, cast
+from glassgrad.arrays import Array, Axes, count, identity, offering, sum_of
+from glassgrad.engine import Kind, Op, Value, Variable, plain
+from glassgrad.engine.unbroadcast import broadcast
 from glassgrad.kernels import pointwise, tuned
 from glassgrad.ops.elementwise import keep, quiet
 from glassgrad.ops.indexing import index, put
@@ -19,12 +19,6 @@ from glassgrad.ops.shaping import reshape
 def _sum(x: Array, axes: Axes, to: tuple[int, ...] | None = None) -> Array:
     kept: Array = sum_of(identity, axes, x)
     return kept if to is None else kept.reshape(to)
-
-
-@functools.lru_cache(1024)
-def count(shape: tuple[int, ...], axes: Axes) -> int:
-    """How many elements go into each result."""
-    return math.prod([shape[axis] for axis in axes])
 
 
 @functools.lru_cache(1024)
@@ -69,9 +63,16 @@ def largest(x: Array, axes: Axes) -> Array:
     return peaks
 
 
+def _to_winners(share: Value, x: Any, out: Any) -> Value:
+    return keep(share, (x == out) | (x != x))
+
+
+_shared = pointwise(_to_winners)
+
+
 def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
-    winners = (x == out) | (x != x)
-    return keep(g / total(cast(winners, g.dtype), axes, None), winners)
+    x, out = plain(x), plain(out)
+    return _shared(g / sum_of(_to_winners, axes, np.ones_like(out), x, out), x, out)
 
 
 amax = Op("amax", largest, Kind.MASKS, x=_share_among_ties, axes=None)
@@ -127,7 +128,7 @@ prod = Op("prod", quiet(lambda x: np.multiply.reduce(x, -1, keepdims=True)), x=_
 
 _shifted_exp = pointwise(lambda x, shift: np.exp(x - shift))
 _subtract_both = pointwise(lambda x, first, second: x - first - second)
-_divide = pointwise(lambda x, y: x / y)
+_divide = pointwise(operator.truediv, last_use=True)
 
 
 def _peak(x: Array, axes: Axes) -> Array:
@@ -146,7 +147,7 @@ def _logsumexp(x: Array, axes: Axes) -> Array:
 @quiet
 def _softmax(x: Array, axes: Axes) -> Array:
     weights = _shifted_exp(x, _peak(x, axes))
-    result: Array = _divide(weights, _sum(weights, axes))
+    result: Array = offering(weights, _divide, weights, _sum(weights, axes))
     return result
 
 
@@ -157,14 +158,14 @@ def _log_softmax(x: Array, axes: Axes) -> Array:
     return result
 
 
-_product = pointwise(lambda x, y: x * y)
+_product = pointwise(operator.mul)
 _softmax_slope = pointwise(lambda g, out, inner: out * (g - inner))
 _log_softmax_slope = pointwise(lambda g, out, summed: g - np.exp(out) * summed)
 
 softmax: Op = Op(
     "softmax",
     _softmax,
-    x=lambda g, out, axes: _softmax_slope(g, out, total(_product(g, out), axes, None)),
+    x=lambda g, out, axes: _softmax_slope(g, out, total_of(operator.mul, axes, g, out)),
     axes=None,
 )
 log_softmax = Op(

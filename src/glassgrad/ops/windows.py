@@ -14,6 +14,9 @@ from glassgrad.arrays import Array, Shape
 
 Pair: TypeAlias = tuple[int, int]
 
+# These definitions make about this many NumPy calls, so a kernel pays on smaller arrays.
+STEPS = 32
+
 
 class Windows(NamedTuple):
     """Where the windows lie. Every field is (vertical, horizontal)."""
@@ -47,9 +50,9 @@ class Windows(NamedTuple):
 
 
 def window_work(*args: Any) -> int:
-    """For `tuned`. These definitions make many NumPy calls, so a kernel pays on small images."""
+    """For `tuned`."""
     first, second = args[:2]
-    return 32 * int(max(first.size, second.size) if type(second) is np.ndarray else first.size)
+    return STEPS * int(max(first.size, second.size) if type(second) is np.ndarray else first.size)
 
 
 def channels_last(x: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from glassgrad import tensors
 from glassgrad.arrays import Array, copy
-from glassgrad.engine import Variable, state
+from glassgrad.engine import Variable, plain, state
 from glassgrad.ops.shaping import cast
 
 if TYPE_CHECKING:
@@ -162,6 +162,9 @@ def pair(x: Any, y: Any, floats: bool = False, widen: bool = True) -> Any:
         same = y._data.dtype is dtype if isinstance(y, Variable) else type(y) in (float, int)
         if same and dtype.kind == "f":
             return x, y
+        data = plain(y)
+        if dtype.kind == "f" and type(data) is np.ndarray and data.dtype in (dtype, bool):
+            return x, as_tensor(y, dtype)
     elif type(x) in (float, int) and isinstance(y, Variable) and y._data.dtype.kind == "f":
         return x, y
     return promote(x, y, floats=floats, widen=widen)

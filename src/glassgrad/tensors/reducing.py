@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from glassgrad.arrays import Axes, Shape
+from glassgrad.arrays import Axes, Shape, count
 from glassgrad.engine import Op, Variable
 from glassgrad.ops import elementwise, normalization, shaping
 from glassgrad.ops import reductions as ops
@@ -76,7 +76,7 @@ def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = Non
     x = _summable(x, dtype)
     axes = to_axes(dim, x.ndim)
     others = tuple(axis for axis in range(x.ndim) if axis not in axes)
-    rows = (*_reduced(x.shape, axes, False), ops.count(x.shape, axes))
+    rows = (*_reduced(x.shape, axes, False), count(x.shape, axes))
     product = ops.prod(shaping.reshape(shaping.permute(x, others + axes), rows))
     return shaping.reshape(product, _reduced(x.shape, axes, keepdim))
 
@@ -99,7 +99,7 @@ def var(
         raise TypeError("Give either unbiased or correction, not both.")
     x = as_floats(x)
     axes = to_axes(dim, x.ndim)
-    divisor = builtins.max(ops.count(x.shape, axes) - correction, 0)
+    divisor = builtins.max(count(x.shape, axes) - correction, 0)
     return normalization.variance(x, axes, divisor, _reduced(x.shape, axes, keepdim))
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad.arrays import count
 from glassgrad.engine import state
 from glassgrad.engine.graph import plain
 from glassgrad.nn.functional.checks import check_channels, like_weight, running_layer
 from glassgrad.ops import normalization as ops
-from glassgrad.ops.reductions import count
 from glassgrad.tensors import Tensor, aliasing
 from glassgrad.tensors.convert import Operand, as_floats, is_tracked
 
