@@ -84,3 +84,9 @@ def test_grad_names_an_unused_input_unless_that_is_allowed():
     with pytest.raises(RuntimeError, match="'y' was not used"):
         grad(x * 2, [x, y])
     assert grad(x * 2, [x, y], allow_unused=True)[1] is None
+
+
+def test_each_output_needs_one_gradient():
+    x = gg.ones(2, requires_grad=True)
+    with pytest.raises(ValueError, match="2 outputs need as many gradients, not 1"):
+        gg.autograd.grad([x * 2, x * 3], x, [gg.ones(2)])

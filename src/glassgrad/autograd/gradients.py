@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from glassgrad.tensors import Tensor, gradients
-from glassgrad.tensors.convert import wrap
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -27,13 +26,13 @@ def grad(
         if not target.requires_grad:
             raise RuntimeError(f"{target._label} does not require a gradient.")
     found = gradients.run(roots, seeds, retain_graph, create_graph, set(targets))
-    for target in () if allow_unused else targets:
-        if target not in found:
+    grads = []
+    for target in targets:
+        g = found.get(target)
+        if g is None and not allow_unused:
             raise RuntimeError(
                 f"{target._label} was not used to compute the outputs. "
                 "Pass allow_unused=True to get None for it."
             )
-    return tuple(
-        None if g is None else g.clone() if isinstance(g, Tensor) else wrap(g)
-        for g in map(found.get, targets)
-    )
+        grads.append(None if g is None else g.clone() if isinstance(g, Tensor) else target._wrap(g))
+    return tuple(grads)

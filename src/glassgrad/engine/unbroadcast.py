@@ -19,7 +19,8 @@ def _stretched(shape: Shape, to: Shape) -> Axes:
 
 
 def _sum_to(x: Array, shape: Shape) -> Array:
-    summed: Array = arrays.sum_of(arrays.identity, _stretched(shape, x.shape), x)
+    axes = _stretched(shape, x.shape)
+    summed: Array = arrays.sum_of(arrays.identity, axes, x) if axes else x
     return summed.reshape(shape)
 
 

@@ -95,9 +95,9 @@ def pointwise(
             formula(x, y) if small and (type(y) is not ndarray or y.size < threshold) else run(x, y)
         )
 
-    return functools.wraps(formula)(
-        {1: one, 2: two}.get(_arity(formula), run) if steps == 1 else run
-    )
+    arity = _arity(formula) if steps == 1 else 0
+    chosen: Callable[..., Any] = one if arity == 1 else two if arity == 2 else run
+    return functools.wraps(formula)(chosen)
 
 
 def _arity(formula: Callable[..., Any]) -> int:

@@ -149,7 +149,7 @@ def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -
 
 @traced
 def _do_job(p: Any, at: Any, depth: Any) -> None:
-    job = Job(*[p.jobs[at + field] for field in range(JOB_FIELDS)])
+    job: Any = Job(*[p.jobs[at + field] for field in range(JOB_FIELDS)])
     lanes = p.b.lanes
     panel = p.b.scratch((DEPTH + lanes) * WIDEST * lanes)
     lead = select(job.lead > 0, job.lead, depth * job.n)

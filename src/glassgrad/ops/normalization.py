@@ -1,17 +1,18 @@
 """Standardising by a mean and variance, as batch norm and layer norm do."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Axes, Shape, count, sum_of
+from glassgrad.arrays import Array, Axes, Shape, count, identity, sum_of
 from glassgrad.engine import JointOp, Op, Value, Variable
 from glassgrad.kernels import pointwise
-from glassgrad.ops.elementwise import elementwise, quiet
+from glassgrad.ops.elementwise import elementwise, power_of, quiet
 from glassgrad.ops.reductions import mean, total_of
 from glassgrad.ops.shaping import reshape
 
-_WORTH_ONE_PASS = 4096  # elements
+_WORTH_FUSING = 4096  # elements. Below it the number of NumPy calls counts, not that of passes.
 
 affine = elementwise(
     "affine",
@@ -41,11 +42,11 @@ def _with_weighted_distance(g: Value, x: Value, center: Value) -> tuple[Value, V
 
 
 @quiet
-def moments(x: Value, axes: Axes) -> tuple[Value, Value]:
+def moments(x: Array, axes: Axes) -> tuple[Array, Array]:
     """The mean and the biased variance."""
     n = count(x.shape, axes) or np.nan
-    if isinstance(x, Variable) or x.size < _WORTH_ONE_PASS:
-        center = mean(x, axes, None)
+    if x.size < _WORTH_FUSING:
+        center = sum_of(identity, axes, x) / n
     else:
         sums, squares = sum_of(_with_square, axes, x)
         center = sums / n
@@ -54,7 +55,11 @@ def moments(x: Value, axes: Axes) -> tuple[Value, Value]:
         # That took one pass, and lost at most three bits if the mean is small beside the spread.
         if (offset < 8 * variance).all():
             return center, variance
-    return center, total_of(_squared_distance, axes, x, center) / n
+    return center, sum_of(_squared_distance, axes, x, center) / n
+
+
+def inverse_deviation(variance: Array, eps: float) -> Any:
+    return np.reciprocal(np.sqrt(variance + eps))
 
 
 @quiet
@@ -73,6 +78,11 @@ def _variance_rule(g: Value, x: Value, axes: Axes, divisor: float) -> Value:
 variance = Op("var", _variance, x=_variance_rule, axes=None, divisor=None, to=None)
 
 
+def _inverse_of(x: Value, center: Any, eps: float, axes: Axes) -> Value:
+    """The moments depend on x. Taken as constants they would spoil the second derivative."""
+    return power_of(variance(x, axes, count(x.shape, axes), center.shape) + eps, -0.5)
+
+
 def _slope(g: Value, x: Value, center: Value, scale: Value, tilt: Value, level: Value) -> Value:
     return (g - (x - center) * tilt - level) * scale
 
@@ -80,25 +90,17 @@ def _slope(g: Value, x: Value, center: Value, scale: Value, tilt: Value, level: 
 _last_slope = pointwise(_slope, last_use=True)
 
 
-def _center_and_inverse(x: Value, center: Any, variance: Any, eps: float, axes: Axes) -> Any:
-    """For a rule: the mean, and one over the standard deviation."""
-    if isinstance(x, Variable):
-        # The moments depend on x. Taken as constants they would spoil the second derivative.
-        center, variance = moments(x, axes)
-    return center, 1 / np.sqrt(variance + eps)
-
-
 def _standardize(
-    x: Any, weight: Any, bias: Any, center: Any, variance: Any, eps: float, axes: Axes
+    x: Any, weight: Any, bias: Any, center: Any, inverse: Any, eps: float, axes: Axes
 ) -> Any:
-    inverse = 1 / np.sqrt(variance + eps)
     return affine(x, center, weight.reshape(center.shape) * inverse, bias.reshape(center.shape))
 
 
 def _standardize_rule(
-    g: Value, x: Value, weight: Value, _: Value, center: Any, variance: Any, eps: float, axes: Axes
+    g: Value, x: Value, weight: Value, _: Value, center: Any, inverse: Any, eps: float, axes: Axes
 ) -> tuple[Value, Value, Value]:
-    center, inverse = _center_and_inverse(x, center, variance, eps, axes)
+    if isinstance(x, Variable):
+        center, inverse = mean(x, axes, None), _inverse_of(x, center, eps, axes)
     scale = weight.reshape(center.shape) * inverse
     to_bias, to_weight = total_of(_with_weighted_distance, axes, g, x, center)
     to_weight = to_weight * inverse
@@ -107,43 +109,65 @@ def _standardize_rule(
     return to_x, to_weight.flatten(), to_bias.flatten()
 
 
-# `center` and `variance` are the moments of x over `axes`. `weight` and `bias` are vectors with
-# a number for each mean.
+# `center` is the mean of x over `axes`, and `inverse` its `inverse_deviation`. `weight` and `bias`
+# are vectors with a number for each mean.
 standardize = JointOp("standardize", _standardize, _standardize_rule)
 standardize.overwrites = True
 
 
-@pointwise
-def _normed(x: Any, center: Any, inverse: Any, weight: Any, bias: Any) -> Any:
-    return (x - center) * inverse * weight + bias
+def _scores(x: Value, center: Value, inverse: Value) -> Value:
+    return (x - center) * inverse
 
 
-def _for_row(g: Value, x: Value, center: Value, weight: Value) -> tuple[Value, Value]:
-    return _with_weighted_distance(g * weight, x, center)
+_normed = pointwise(lambda x, center, inverse, w, bias: _scores(x, center, inverse) * w + bias)
 
 
-def _for_column(g: Value, x: Value, center: Value, inverse: Value) -> tuple[Value, Value]:
-    return g, _weighted_distance(g, x, center) * inverse
+def _for_column(g: Value, z: Value) -> tuple[Value, Value]:
+    return g, g * z
 
 
-_weighted_slope = pointwise(lambda g, weight, *rest: _slope(g * weight, *rest), last_use=True)
+def _for_row(g: Value, z: Value, weight: Value) -> tuple[Value, Value]:
+    return _for_column(g * weight, z)
+
+
+def _to_row(
+    g: Value, z: Value, weight: Value, level: Value, tilt: Value, share: Any, inverse: Value
+) -> Value:
+    return (g * weight - (z * tilt + level) * share) * inverse
+
+
+def _from_x(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """For a kernel, which is quicker to work the scores z out again than to store them."""
+    return lambda g, x, center, inverse, *rest: formula(g, _scores(x, center, inverse), *rest)
+
+
+_PLAIN = _for_column, _for_row, _to_row
+_FUSED = _from_x(_for_column), _from_x(_for_row), pointwise(_from_x(_to_row), last_use=True)
 
 
 def _layer_norm(
-    x: Any, weight: Any, bias: Any, center: Any, variance: Any, eps: float, axes: Axes
+    x: Any, weight: Any, bias: Any, center: Any, inverse: Any, eps: float, axes: Axes
 ) -> Any:
-    return _normed(x, center, 1 / np.sqrt(variance + eps), weight, bias)
+    return _normed(x, center, inverse, weight, bias)
 
 
 def _layer_norm_rule(
-    g: Value, x: Value, weight: Value, _: Value, center: Any, variance: Any, eps: float, axes: Axes
+    g: Value, x: Value, weight: Value, _: Value, center: Any, inverse: Any, eps: float, axes: Axes
 ) -> tuple[Value, Value, Value]:
-    center, inverse = _center_and_inverse(x, center, variance, eps, axes)
-    to_bias, to_weight = total_of(_for_column, tuple(range(axes[0])), g, x, center, inverse)
-    level, tilt = total_of(_for_row, axes, g, x, center, weight)
-    n = count(x.shape, axes) or 1
-    to_x = _weighted_slope(g, weight, x, center, inverse, tilt * inverse * inverse / n, level / n)
-    return to_x, to_weight, to_bias
+    formulas: Any = _PLAIN
+    if isinstance(x, Variable):
+        z = [layer_norm(x, 1.0, 0.0, center, inverse, eps, axes)]
+        inverse = _inverse_of(x, center, eps, axes)
+    elif x.size < _WORTH_FUSING:
+        z = [_scores(x, center, inverse)]
+    else:
+        z, formulas = [x, center, inverse], _FUSED
+    for_column, for_row, to_row = formulas
+    to_bias, to_weight = total_of(for_column, tuple(range(axes[0])), g, *z)
+    level, tilt = total_of(for_row, axes, g, *z, weight)
+    to_x = to_row(g, *z, weight, level, tilt, 1 / (count(x.shape, axes) or 1), inverse)
+    last = x.shape[axes[0] :]
+    return to_x, to_weight.reshape(last), to_bias.reshape(last)
 
 
 # The same over the last axes, along which `weight` and `bias` vary. Those may also be numbers.

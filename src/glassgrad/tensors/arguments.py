@@ -13,6 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Size: TypeAlias = int | Sequence[int]
 Dims: TypeAlias = int | Sequence[int] | None
 
+_SEQUENCES = tuple, list, Sequence  # the first two are much quicker to ask about
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
@@ -37,7 +38,7 @@ def to_shape(sizes: Sequence[Any], named: Size | None = None) -> Shape:
         if sizes:
             raise TypeError("The sizes were given both by position and by name.")
         sizes = (named,)
-    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
+    if len(sizes) == 1 and isinstance(sizes[0], _SEQUENCES):
         sizes = sizes[0]
     return tuple(map(operator.index, sizes))
 

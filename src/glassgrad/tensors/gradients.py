@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -54,8 +55,10 @@ def run(
     create_graph: bool,
     targets: Collection[Variable] | None = None,
 ) -> dict[Variable, Any]:
+    if len(outputs) != len(gradients):
+        raise ValueError(f"{len(outputs)} outputs need as many gradients, not {len(gradients)}.")
     return backpropagate(
-        [_seed(*both, create_graph) for both in zip(outputs, gradients, strict=True)],
+        [*map(_seed, outputs, gradients, itertools.repeat(create_graph))],
         retain_graph=create_graph if retain_graph is None else retain_graph,
         wrap=outputs[0]._wrap if create_graph else None,
         targets=targets,

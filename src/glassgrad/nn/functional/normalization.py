@@ -11,6 +11,7 @@ from glassgrad.engine.graph import plain
 from glassgrad.nn.functional.checks import check_channels, like_weight, running_layer
 from glassgrad.ops import normalization as ops
 from glassgrad.tensors import Tensor, aliasing
+from glassgrad.tensors.arguments import to_shape
 from glassgrad.tensors.convert import Operand, as_floats, is_tracked
 
 
@@ -66,7 +67,8 @@ def batch_norm(
         if running is not None:
             new = running._data * (1 - momentum) + now.ravel() * share
             aliasing.publish(running, new.astype(running._data.dtype, copy=False))
-    return ops.standardize(x, scale, shift, center, variance, float(eps), axes)
+    inverse = ops.inverse_deviation(variance, float(eps))
+    return ops.standardize(x, scale, shift, center, inverse, float(eps), axes)
 
 
 def layer_norm(
@@ -78,18 +80,18 @@ def layer_norm(
 ) -> Tensor:
     """Standardise over the last dimensions, which have `normalized_shape`; scale and shift."""
     x = as_floats(x) if weight is None else like_weight(x, weight)
-    last = (
-        tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
-    )
-    shapes = [x.shape[-len(last) :], *(part.shape for part in (weight, bias) if part is not None)]
-    if any(shape != last for shape in shapes):
+    shape, last = x._data.shape, to_shape((normalized_shape,))
+    shapes = [part._data.shape for part in (weight, bias) if part is not None]
+    if shape[-len(last) :] != last or shapes.count(last) < len(shapes):
         raise ValueError(
             f"{running_layer('layer_norm')} expects an input that ends in {last}, and a weight "
-            f"and bias of that shape, but got {x.shape} and {shapes[1:]}."
+            f"and bias of that shape, but got {shape} and {shapes}."
         )
-    axes = tuple(range(x.ndim - len(last), x.ndim))
+    axes = tuple(range(len(shape) - len(last), len(shape)))
     scale, shift = 1.0 if weight is None else weight, 0.0 if bias is None else like_weight(bias, x)
-    return ops.layer_norm(x, scale, shift, *ops.moments(x._data, axes), float(eps), axes)
+    center, variance = ops.moments(x._data, axes)
+    inverse = ops.inverse_deviation(variance, float(eps))
+    return ops.layer_norm(x, scale, shift, center, inverse, float(eps), axes)
 
 
 def normalize(x: Operand, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
