@@ -1,5 +1,7 @@
 """Every op in the table gives the same values and gradients on kernels as on its definition."""
 
+import platform
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -64,3 +66,14 @@ def test_optimisers_follow_their_formulas_and_spoil_no_snapshot(both_ways, name,
         return np.array(snapshots)
 
     assert_same(*both_ways(run))
+
+
+def test_on_x86_an_optimiser_drops_subnormals_and_nothing_else_does():
+    p = gg.zeros(100_000, requires_grad=True)
+    optimizer = gg.optim.Adam([p])
+    for g in [1e-36] + [0.0] * 50:
+        p.grad = gg.full_like(p, g)
+        optimizer.step()
+    assert optimizer.state[p]["exp_avg"].any().item() != (platform.machine() in ("x86_64", "AMD64"))
+    assert (gg.full_like(p, 1e-36) * 1e-4).min() > 0
+    assert np.float32(1e-36) * np.float32(1e-4) > 0

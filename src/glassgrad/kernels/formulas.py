@@ -8,6 +8,7 @@ its strides between blocks, rows and columns. The last of those is 0 or 1.
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numba
@@ -89,10 +90,12 @@ def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, ri
             yield at, count, _listed(program.apply([place(at) for place in places], count))
 
     if program.reducer is None:
-        for row in span(top, bottom):
-            for at, count, results in results_of(row):
-                for out, result in zip(arrays[inputs:], results, strict=True):
-                    (out + (block * to_block + row * to_row) + at).store(result, count)
+        # Several results are an optimiser's. Its running means decay into subnormals.
+        with lanes.without_subnormals() if len(arrays) > inputs + 1 else nullcontext():
+            for row in span(top, bottom):
+                for at, count, results in results_of(row):
+                    for out, result in zip(arrays[inputs:], results, strict=True):
+                        (out + (block * to_block + row * to_row) + at).store(result, count)
         return
 
     combine, partials = program.reducer.combine, [out + task * to_block for out in arrays[inputs:]]

@@ -344,6 +344,26 @@ def span(start: Any, stop: Any, step: Any = 1) -> Iterator[Any]:
     body.terminator.set_metadata("llvm.loop", loop)
 
 
+@contextmanager
+def without_subnormals() -> Iterator[None]:
+    """Take the numbers below the dtype's `tiny` for 0. On x86 they cost many times the usual."""
+    if not TARGET[0].startswith("x86"):
+        yield
+        return
+
+    def control(instruction: str, room: Any) -> None:
+        address = code.bitcast(room, ir.IntType(8).as_pointer())
+        _call(f"llvm.x86.sse.{instruction}", ir.VoidType(), address)
+
+    before = cgutils.alloca_once(code, I32)
+    control("stmxcsr", before)
+    flush_results, flush_operands = 1 << 15, 1 << 6
+    during = code.or_(code.load(before), I32(flush_results | flush_operands))
+    control("ldmxcsr", cgutils.alloca_once_value(code, during))
+    yield
+    control("ldmxcsr", before)
+
+
 def when(condition: Mask) -> Any:
     """`if` at run time, for a `with` statement."""
     return code.if_then(condition.value)

@@ -26,7 +26,7 @@ def _paced(job: Job, dtype: np.dtype[Any]) -> Job:
 
 def reading_rows(m: int, n: int, k: int, threads: int, dtype: np.dtype[Any]) -> Tasks:
     """Each thread takes some rows of a contiguous b, and has its own part of `out` to sum into."""
-    if m > FEW or k * n < LARGE or k < 16 * m * threads:
+    if m > FEW or k * n < LARGE or k < 4 * m * threads:
         return []
     return [
         [_paced(Job(m, n, length, b=first * n, out=part * m * n, steps=first), dtype)]
