@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from glassgrad import arrays as plain
 from glassgrad.kernels import elementwise, pointwise
 from glassgrad.kernels.formulas import compile_program
-from glassgrad.ops import indexing, reductions, shaping
+from glassgrad.ops import blending, indexing, reductions, shaping
 from tests.kernels.compare import arrays, assert_same, dtypes, widths
 
 often = settings(max_examples=8 * settings.default.max_examples)
@@ -113,6 +113,30 @@ def test_random_bits_are_even_and_independent():
     # Each figure is the mean of 400,000 fair coins, and may stray by five standard deviations.
     for coins in kept, kept[1:] == kept[:-1], kept[4:] == kept[:-4], noise % 2:
         assert abs(coins.mean() - 0.5) < 5 * 0.5 / 400_000**0.5
+
+
+@often
+@given(
+    st.data(), operands(1).filter(lambda args: args[0].ndim and args[0].size), st.integers(0, 40)
+)
+def test_slices_are_picked_added_and_blended_along_any_axis(both_ways, data, args, count):
+    (x,) = args
+    axis, rng = data.draw(st.integers(0, x.ndim - 1)), np.random.default_rng(count)
+    side, before = x.shape[axis], (slice(None),) * axis
+    picked = both_ways(lambda: indexing.index(x, (*before, np.arange(-count, count) % side - side)))
+    np.testing.assert_array_equal(*picked, strict=True)
+    places, shape = rng.integers(-7, 7, side), (*x.shape[:axis], 7, *x.shape[axis + 1 :])
+    assert_same(*both_ways(lambda: indexing.scatter_add(x, (*before, places), shape)))
+    terms = rng.integers(side, size=count), rng.integers(7, size=count), rng.random(count)
+    assert_same(*both_ways(lambda: blending.blend(x, axis, *terms, 7)))
+
+
+def test_picking_keeps_the_sign_of_zero_and_refuses_an_index_out_of_range(both_ways):
+    x = np.full((9, 4, 16), -0.0, np.float32)
+    for picked in both_ways(lambda: indexing.index(x, (slice(None), np.array([3, 0])))):
+        assert np.signbit(picked).all()
+    with pytest.raises(IndexError, match="axis 1 with size 4"):
+        indexing.index(np.ones((900, 4, 16), np.float32), (slice(None), np.array([4])))
 
 
 @given(st.data(), st.integers(1, 9), st.lists(widths, max_size=2), st.integers(0, 600), dtypes)

@@ -171,3 +171,38 @@ def test_a_million_float32_rows_add_up_precisely(mean):
 
 def test_variance_survives_a_large_mean():
     assert gg.tensor([1e6, 1e6 + 1, 1e6 + 2]).var().item() == 1
+
+
+@pytest.mark.parametrize("size", [8, 20_000])
+@pytest.mark.parametrize("exponent", [-3, -2, -1, -0.5, 0.5, 3, 4, 5, 6, 7])
+def test_powers_and_their_slopes_are_numpys_at_every_size(exponent, size):
+    values = np.resize(np.float32([0, -1.7, 0.3, 2.5, -40, 1e-4, np.inf, np.nan]), size)
+    x = gg.tensor(values, requires_grad=True)
+    y = x**exponent
+    y.backward(gg.ones_like(y))
+    with np.errstate(all="ignore"):
+        exact = values.astype(float)
+        np.testing.assert_allclose(y.numpy(), exact**exponent, rtol=1e-6)
+        np.testing.assert_allclose(x.grad.numpy(), exponent * exact ** (exponent - 1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("levels", [3, 10**6], ids=["ties", "no ties"])
+@pytest.mark.parametrize("spoiled", [0.0, np.nan])
+def test_topk_is_the_start_of_a_sort(largest, levels, spoiled):
+    values = np.random.default_rng(0).integers(levels, size=(3, 40, 2)).astype(np.float32)
+    values[1, 7, 0] += spoiled
+    x = gg.tensor(values)
+    assert gg.equal(x.topk(5, 1, largest).indices, x.argsort(1, largest)[:, :5])
+
+
+@pytest.mark.parametrize("channels", [1, 200])
+@pytest.mark.parametrize(
+    "resize",
+    [lambda x: F.adaptive_avg_pool2d(x, 4), lambda x: F.interpolate(x, 4, mode="bilinear")],
+    ids=["adaptive pooling", "bilinear"],
+)
+def test_resizing_keeps_a_nan_to_the_outputs_that_read_it(resize, channels):
+    x = gg.ones(1, channels, 10, 10)
+    x[0, 0, 0, 0] = np.nan
+    assert resize(x).isnan().nonzero().tolist() == [[0, 0, 0, 0]]

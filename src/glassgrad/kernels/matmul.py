@@ -53,6 +53,10 @@ def _plan(
 def matmul(x: Array, y: Array, bias: Array | None = None) -> Array | None:
     if not layout.usable(x, y, bias) or x.shape[-1] != y.shape[-2] or not x.flags.aligned:
         return None
+    if x.ndim == y.ndim == 2 and y.shape[1] == 1 < len(x) and bias is None:
+        # One column would fill one lane of each vector. As a row it leaves them all to x.
+        flipped = matmul(y.T, x.T)
+        return flipped if flipped is None else flipped.T
     row, column = y.strides[-2:]
     size = y.itemsize
     if not (column == size or (row == size and column > size)) or not y.flags.aligned:

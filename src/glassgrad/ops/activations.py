@@ -101,7 +101,7 @@ def _erf(x: Any) -> Any:
     return np.where(np.abs(x) < 0.25, near, 2 * _normal_cdf(x * math.sqrt(2)) - 1)
 
 
-erf = Op("erf", _erf, Kind.SCALES, x=lambda g, x: g * np.exp(-x * x) * (2 / math.sqrt(math.pi)))
+erf = elementwise("erf", _erf, x=lambda g, x: g * np.exp(-x * x) * (2 / math.sqrt(math.pi)))
 normal_cdf = elementwise("normal_cdf", _normal_cdf, x=lambda g, x: g * _normal_density(x))
 gelu = elementwise(
     "gelu",

@@ -4,6 +4,7 @@ A formula here runs unchanged on arrays, on tensors (where NumPy calls are recor
 the vector registers of a kernel.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -80,11 +81,33 @@ power = Op(
     x=lambda g, x, y: g * y * x ** (y - 1 + ((x == 0) & (y == 0))),
     y=lambda g, x, out: g * out * np.log(x + (x == 0)),
 )
-power_of = Op(
+
+
+def _by_products(exponent: float, x: Any) -> Any:
+    if exponent < 0:
+        return 1 / _by_products(-exponent, x)
+    if exponent <= 1:
+        return x if exponent == 1 else np.sqrt(x)
+    return x * _by_products(exponent - 1, x)
+
+
+# NumPy's general power takes a hundred times as long on a negative number.
+_USUAL_POWERS = {
+    n: pointwise(functools.partial(_by_products, n)) for n in (-3, -2, -1, -0.5, 0.5, 2, 3, 4, 5, 6)
+}
+
+
+@quiet
+def _power_of(x: Any, exponent: float) -> Any:
+    usual = x.dtype.kind == "f" and _USUAL_POWERS.get(exponent)
+    return usual(x) if usual else x**exponent
+
+
+power_of: Op = Op(
     "pow",
-    quiet(operator.pow),
+    _power_of,
     Kind.SCALES,
-    x=lambda g, x, exponent: g * exponent * x ** (exponent - 1) if exponent else g * 0,
+    x=lambda g, x, exponent: g * exponent * power_of(x, exponent - 1) if exponent else g * 0,
     exponent=None,
 )
 sqrt = elementwise("sqrt", quiet(np.sqrt), x=lambda g, out: g / (2 * out))

@@ -1,7 +1,6 @@
 """Reading and writing by index. A key is a tuple of anything that NumPy accepts."""
 
 import math
-import operator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,9 +13,13 @@ from glassgrad.ops.elementwise import keep
 Key: TypeAlias = tuple[Any, ...]
 
 
+def _holds_integers(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and part.dtype.kind != "b"
+
+
 def may_repeat(key: Key) -> bool:
     """Only an array of integers can name an element twice."""
-    return any(isinstance(part, np.ndarray) and part.dtype.kind != "b" for part in key)
+    return any(map(_holds_integers, key))
 
 
 @tuned("rows.scatter_add")
@@ -31,14 +34,28 @@ def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
         return out
     # bincount adds in float64, and is many times faster than np.add.at in several dimensions.
     size = math.prod(shape)
+    if 4 * values.size < size and len(key) == len(shape) and all(map(_holds_integers, key)):
+        # Few elements are named, and the rest need no visit.
+        places = np.ravel_multi_index(key, shape, "wrap").ravel()
+        writers, out = np.empty(size, np.intp), np.zeros(size, values.dtype)
+        writers[places] = np.arange(len(places))
+        last = writers[places]  # one of the values that go to a place stands for them all
+        out[places] = np.bincount(last, values.ravel())[last]
+        return out.reshape(shape)
     places = np.arange(size).reshape(shape)[key]
     sums = np.bincount(places.ravel(), values.ravel(), size)
     return sums.astype(values.dtype).reshape(shape)
 
 
+# NumPy is quick at slices, and at whole rows of the first axis.
+@tuned("rows.take", lambda x, key: x.size if key[1:] and type(key[-1]) is np.ndarray else 0)
+def _index(x: Array, key: Key) -> Any:
+    return x[key]
+
+
 index: Op = Op(
     "index",
-    operator.getitem,
+    _index,
     Kind.MASKS,
     x=lambda g, key, shape: scatter_add(g, key, shape),
     key=None,

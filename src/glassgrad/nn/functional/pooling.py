@@ -10,10 +10,10 @@ from glassgrad.nn.functional.checks import Ints, per_side, running_layer
 from glassgrad.nn.functional.windows import batched, lay_out, unbatched
 from glassgrad.ops import pooling as ops
 from glassgrad.ops import reductions
+from glassgrad.ops.blending import blend
 from glassgrad.ops.windows import Windows
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import DType, Operand, as_floats
-from glassgrad.tensors.products import matmul
 
 
 def _windows(
@@ -99,12 +99,13 @@ def avg_pool2d(
     return unbatched(ops.avg_pool(batch, windows, divisors), x)
 
 
-def _averager(side: int, count: int, dtype: DType) -> Array:
-    """A (count, side) matrix whose rows average the adaptive windows."""
+def _averaged(x: Tensor, axis: int, count: int) -> Tensor:
+    """The means of `count` windows that cover an axis, and may overlap by one."""
+    side = x.shape[axis]
     ends = np.arange(count + 1)[:, None] * side
     inside = (ends[:-1] // count <= np.arange(side)) & (np.arange(side) < -(-ends[1:] // count))
-    shares: Array = (inside / inside.sum(1, keepdims=True)).astype(dtype)
-    return shares
+    windows, pixels = inside.nonzero()
+    return blend(x, axis, pixels, windows, 1 / inside.sum(1)[windows], count)
 
 
 def adaptive_avg_pool2d(x: Operand, output_size: int | Sequence[int | None]) -> Tensor:
@@ -119,4 +120,4 @@ def adaptive_avg_pool2d(x: Operand, output_size: int | Sequence[int | None]) -> 
         return unbatched(reductions.mean(batch, (2, 3), None), x)
     if height % rows == width % columns == 0:
         return avg_pool2d(x, (height // rows, width // columns))
-    return matmul(_averager(height, rows, x.dtype), x) @ _averager(width, columns, x.dtype).T
+    return _averaged(_averaged(x, x.ndim - 2, rows), x.ndim - 1, columns)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from glassgrad.nn.functional.checks import Ints, per_side, running_layer
+from glassgrad.ops.blending import blend
 from glassgrad.ops.indexing import index
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_floats, as_tensor
@@ -23,11 +24,9 @@ def _linear(x: Tensor, axis: int, count: int, step: float, align_corners: bool) 
     last = x.shape[axis] - 1
     places = np.linspace(0, last, count) if align_corners else (np.arange(count) + 0.5) * step - 0.5
     places = places.clip(0, last)
-    below, above = (
-        index(x, (*[slice(None)] * axis, side(places).astype(int))) for side in (np.floor, np.ceil)
-    )
-    share = as_tensor((places % 1).reshape(-1, *[1] * (x.ndim - axis - 1)), x.dtype)
-    return below * (1 - share) + above * share
+    sources = np.concatenate([np.floor(places), np.ceil(places)]).astype(int)
+    weights = np.concatenate([1 - places % 1, places % 1])
+    return blend(x, axis, sources, np.arange(2 * count) % count, weights, count)
 
 
 def interpolate(
