@@ -22,6 +22,14 @@ def _layer_norm(lib, x, weight, bias):
     return lib.nn.functional.layer_norm(x, x.shape[-1:], weight, bias)
 
 
+def _gather(lib, x):
+    return x.gather(1, _integers(lib, (len(x), 8), x.shape[1]))
+
+
+def _enlarge(lib, x):
+    return lib.nn.functional.interpolate(x, scale_factor=2, mode="bilinear")
+
+
 def _cross_entropy(lib, x):
     return lib.nn.functional.cross_entropy(x, _integers(lib, *x.shape))
 
@@ -46,6 +54,7 @@ FAMILIES = {
     "arithmetic": (lambda lib, x, y: x * y + x, *MATRICES),
     "broadcasting": (lambda lib, x, y: x * y, [(16, 32), (32,)], [(1024, 1024), (1024,)]),
     "exp and log": (lambda lib, x: (x.exp() + 1).log(), *MATRIX),
+    "power": (lambda lib, x: x**3, *MATRIX),
     "sin": (lambda lib, x: x.sin(), *MATRIX),
     "ReLU": (lambda lib, x: x.relu(), *MATRIX),
     "tanh and sigmoid": (lambda lib, x: x.tanh().sigmoid(), *MATRIX),
@@ -53,6 +62,8 @@ FAMILIES = {
     "where": (lambda lib, x, y: lib.where(x > y, x, y), *MATRICES),
     "sum and mean": (lambda lib, x: x.sum(0).mean() + x.mean(1).sum(), *MATRIX),
     "max": (lambda lib, x: x.amax(1), *MATRIX),
+    "top 5": (lambda lib, x: x.topk(5, 1).values, *MATRIX),
+    "running sum": (lambda lib, x: x.cumsum(1), *MATRIX),
     "variance": (lambda lib, x: x.var(1), *MATRIX),
     "softmax": (lambda lib, x: x.softmax(1), *MATRIX),
     "cross-entropy": (_cross_entropy, *MATRIX),
@@ -61,6 +72,7 @@ FAMILIES = {
     "reshape and transpose": (lambda lib, x: x.t().reshape(-1), *MATRIX),
     "slice and cat": (lambda lib, x, y: lib.cat([x[1:], y[:-1]], 1), *MATRICES),
     "index by array": (lambda lib, x: x[_integers(lib, len(x), len(x))], *MATRIX),
+    "gather": (_gather, *MATRIX),
     "convolution": (
         lambda lib, x, w: lib.nn.functional.conv2d(x, w, padding=1),
         [(2, 4, 8, 8), (4, 4, 3, 3)],
@@ -68,6 +80,7 @@ FAMILIES = {
     ),
     "max pooling": (lambda lib, x: lib.nn.functional.max_pool2d(x, 2), *IMAGES),
     "average pooling": (lambda lib, x: lib.nn.functional.avg_pool2d(x, 2), *IMAGES),
+    "bilinear resizing": (_enlarge, *IMAGES),
     "batch norm": (_batch_norm, [(2, 4, 8, 8), (4,), (4,)], [(32, 32, 32, 32), (32,), (32,)]),
     "layer norm": (_layer_norm, [(16, 32), (32,), (32,)], [(1024, 1024), (1024,), (1024,)]),
     "custom Function": (lambda lib, x: _cube(lib)(x), *MATRIX),

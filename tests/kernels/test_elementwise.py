@@ -128,7 +128,28 @@ def test_slices_are_picked_added_and_blended_along_any_axis(both_ways, data, arg
     places, shape = rng.integers(-7, 7, side), (*x.shape[:axis], 7, *x.shape[axis + 1 :])
     assert_same(*both_ways(lambda: indexing.scatter_add(x, (*before, places), shape)))
     terms = rng.integers(side, size=count), rng.integers(7, size=count), rng.random(count)
-    assert_same(*both_ways(lambda: blending.blend(x, axis, *terms, 7)))
+    assert_same(*both_ways(lambda: blending.blend(x, axis, blending.Terms(*terms, side, 7))))
+
+
+@often
+@given(st.data(), shapes.filter(len), dtypes, st.booleans(), st.booleans())
+def test_running_sums_and_top_places_along_any_axis(both_ways, data, shape, dtype, ties, largest):
+    x, axis = data.draw(arrays(shape, dtype, ties=ties)), data.draw(st.integers(0, len(shape) - 1))
+    assert_same(*both_ways(lambda: reductions.cumsum(x, axis)), roundings=0)
+    k = data.draw(st.integers(0, min(shape[axis], 70)))
+    np.testing.assert_array_equal(*both_ways(lambda: reductions.top(x, axis, k, largest)))
+
+
+@often
+@given(st.data(), shapes.filter(lambda shape: shape and all(shape)), dtypes, st.integers(0, 9))
+def test_gather_and_its_adjoint_along_any_axis(both_ways, data, shape, dtype, kept):
+    x, axis = data.draw(arrays(shape, dtype)), data.draw(st.integers(0, len(shape) - 1))
+    fewer = [side - data.draw(st.sampled_from([0] * 9 + [1])) for side in shape]
+    y = data.draw(arrays((*fewer[:axis], kept, *fewer[axis + 1 :]), dtype))
+    places = np.random.default_rng(0).integers(shape[axis], size=y.shape, dtype=np.uint16)
+    key = indexing.Along.of(axis, places)
+    assert_same(*both_ways(lambda: indexing.index(x, key)), roundings=0)
+    assert_same(*both_ways(lambda: indexing.scatter_add(y, key, x.shape)))
 
 
 def test_picking_keeps_the_sign_of_zero_and_refuses_an_index_out_of_range(both_ways):

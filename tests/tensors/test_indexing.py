@@ -52,7 +52,7 @@ def test_bytes_and_lists_of_indices_must_say_what_they_mean(key, remedy):
 
 
 def test_a_few_elements_of_a_large_tensor_add_up_their_repeats():
-    x = gg.zeros(30, 40, requires_grad=True)
-    x[[[0], [-1], [0]], [5, -35, 7]].backward(gg.arange(9.0).reshape(3, 3))
+    x = gg.zeros(30, 200, requires_grad=True)
+    x[[[0], [-1], [0]], [5, -195, 7]].backward(gg.arange(9.0).reshape(3, 3))
     assert x.grad[[0, 0, 29, 29], [5, 7, 5, 7]].tolist() == [0 + 1 + 6 + 7, 2 + 8, 3 + 4, 5]
     assert x.grad.count_nonzero() == 4

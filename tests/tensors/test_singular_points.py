@@ -190,7 +190,7 @@ def test_powers_and_their_slopes_are_numpys_at_every_size(exponent, size):
 @pytest.mark.parametrize("levels", [3, 10**6], ids=["ties", "no ties"])
 @pytest.mark.parametrize("spoiled", [0.0, np.nan])
 def test_topk_is_the_start_of_a_sort(largest, levels, spoiled):
-    values = np.random.default_rng(0).integers(levels, size=(3, 40, 2)).astype(np.float32)
+    values = np.random.default_rng(0).integers(levels, size=(3, 4000, 2)).astype(np.float32)
     values[1, 7, 0] += spoiled
     x = gg.tensor(values)
     assert gg.equal(x.topk(5, 1, largest).indices, x.argsort(1, largest)[:, :5])

@@ -1,28 +1,34 @@
 """Picking and adding up slices along one axis: indexing by an array, its gradient, and resizing."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from glassgrad.kernels import layout, memory
+from glassgrad.kernels import layout, lines, memory
 from glassgrad.kernels.compiler import Floats, Table, kernel, traced
 from glassgrad.kernels.lanes import Cell, Lanes, least, select, span
 from glassgrad.kernels.layout import TASK_SIZE, Array, Shape
+from glassgrad.kernels.plans import remembered
 from glassgrad.kernels.sums import LONGEST_RUN
 from glassgrad.kernels.threads import launch
+
+if TYPE_CHECKING:
+    from glassgrad.ops.blending import Terms
 
 NARROWEST = 8  # elements in a row
 
 
 class Blend(NamedTuple):
-    """In each block, row r of `out` is a weighted sum of rows `sources[ends[r] : ends[r + 1]]`."""
+    """In each block, out's row r is a weighted sum of rows `sources[starts[r] : starts[r + 1]]`."""
 
     values: Floats
     out: Floats
     weights: Floats
     sources: Table
-    ends: Table
+    starts: Table
     width: int
     rows_in: int
     rows_out: int
@@ -36,7 +42,7 @@ def _sum_row(p: Any, block: Any, row: Any) -> None:
         p.values + block * p.rows_in * p.width,
         p.out + (block * p.rows_out + row) * p.width,
     )
-    first, end = p.ends[row], p.ends[row + 1]
+    first, end = p.starts[row], p.starts[row + 1]
     # Adding to -0 changes no number, not even another -0.
     zero = select(first < end, Lanes.full(-0.0, out.dtype), Lanes.full(0.0, out.dtype))
     for at in span(0, p.width, out.lanes):
@@ -57,27 +63,34 @@ def _blend(task: int, thread: int, args: Any) -> None:
         _sum_row(p, row // p.rows_out, row % p.rows_out)
 
 
-def blend(
-    x: Array, axis: int, sources: Array, targets: Array, weights: Array, count: int
-) -> Array | None:
-    """Every source and target must be in range, and not negative."""
-    if not layout.usable(x) or x.size < NARROWEST * x.shape[axis] or not count:
-        return None
-    # The result keeps x's layout, unless that leaves too little behind the axis to fill a vector.
-    order = layout.memory_order(x.strides)
-    width = math.prod([x.shape[later] for later in order[order.index(axis) + 1 :]])
+@remembered
+def _plan(shape: Shape, strides: Shape, itemsize: int, axis: int, count: int) -> tuple[Any, ...]:
+    # The result keeps the layout, unless that leaves too little behind the axis to fill a vector.
+    order = layout.memory_order(strides)
+    width = math.prod([shape[later] for later in order[order.index(axis) + 1 :]])
     if width < NARROWEST:
-        order, width = [axis, *[other for other in order if other != axis]], x.size // x.shape[axis]
-    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
-    out = memory.empty(shape, x.dtype, layout.dense_strides(shape, order, x.itemsize))
-    terms = np.argsort(targets, stable=True)
-    ends = np.bincount(targets + 1, minlength=count + 1).cumsum(dtype=np.int64)
-    tables = weights[terms].astype(x.dtype), sources[terms].astype(np.int64), ends
-    rows, per_task = out.size // width, -(-TASK_SIZE // width)
-    sizes = width, x.shape[axis], count, rows, per_task
-    values = layout.contiguous(x.transpose(order))
-    launch(_blend(x.dtype), -(-rows // per_task), values, out, *tables, *sizes)
+        order = [axis, *[other for other in order if other != axis]]
+        width = math.prod(shape) // shape[axis]
+    result = (*shape[:axis], count, *shape[axis + 1 :])
+    rows, per_task = math.prod(result) // width, -(-TASK_SIZE // width)
+    sizes = width, shape[axis], count, rows, per_task
+    return order, result, layout.dense_strides(result, order, itemsize), -(-rows // per_task), sizes
+
+
+def _run(x: Array, axis: int, weights: Array, sources: Array, starts: Array) -> Array | None:
+    if not layout.usable(x) or x.size < NARROWEST * x.shape[axis]:
+        return None
+    order, shape, strides, tasks, sizes = _plan(
+        x.shape, x.strides, x.itemsize, axis, len(starts) - 1
+    )
+    values, out = layout.contiguous(x.transpose(order)), memory.empty(shape, x.dtype, strides)
+    tables = weights.astype(x.dtype), sources.astype(np.int64), starts.astype(np.int64)
+    launch(_blend(x.dtype), tasks, values, out, *tables, *sizes)
     return out
+
+
+def blend(x: Array, axis: int, terms: Terms) -> Array | None:
+    return _run(x, axis, terms.weights, terms.sources, terms.starts)
 
 
 def _places(key: tuple[Any, ...], shape: Shape) -> Array | None:
@@ -94,16 +107,19 @@ def _places(key: tuple[Any, ...], shape: Shape) -> Array | None:
 
 
 def take(x: Array, key: tuple[Any, ...]) -> Array | None:
+    if hasattr(key, "axis"):
+        return lines.gather(x, key.axis, key[key.axis])
     places = _places(key, x.shape)
     if places is None or key[-1].ndim != 1:
         return None
-    count = len(places)
-    return blend(x, len(key) - 1, places, np.arange(count), np.ones(count), count)
+    return _run(x, len(key) - 1, np.ones(len(places)), places, np.arange(len(places) + 1))
 
 
 def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | None:
     if not layout.usable(values):
         return None
+    if hasattr(key, "axis"):
+        return lines.scatter_add(values, key.axis, key[key.axis], shape)
     if not any(isinstance(part, np.ndarray) for part in key):
         order = layout.memory_order(values.strides) if values.ndim == len(shape) else None
         strides = order and layout.dense_strides(shape, order, values.itemsize)
@@ -114,6 +130,6 @@ def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | No
     before, after = shape[:axis], shape[axis + 1 :]
     if places is None or values.shape != before + key[-1].shape + after:
         return None
-    count = len(places)
-    values = values.reshape(*before, count, *after)
-    return blend(values, axis, np.arange(count), places, np.ones(count), shape[axis])
+    starts = np.bincount(places + 1, minlength=shape[axis] + 1).cumsum()
+    values = values.reshape(*before, len(places), *after)
+    return _run(values, axis, np.ones(len(places)), np.argsort(places, stable=True), starts)

@@ -3,44 +3,51 @@
 A product with a matrix would do the same, but its zeros would spread a NaN over the whole axis.
 """
 
+from __future__ import annotations
+
+import functools
 from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Shape
-from glassgrad.engine import Kind, Op, Value
+from glassgrad.arrays import Array
+from glassgrad.engine import Kind, Op
 from glassgrad.kernels import tuned
+from glassgrad.ops.windows import STEPS
 
 
-@tuned("rows.blend")
-def _blend(
-    x: Array, axis: int, sources: Array, targets: Array, weights: Array, count: int
-) -> Array:
-    out = np.zeros((*x.shape[:axis], count, *x.shape[axis + 1 :]), x.dtype)
-    weights = weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - axis - 1))
+class Terms:
+    """From `side` slices to `count`: slice `targets[i]` gets `weights[i]` times `sources[i]`."""
+
+    def __init__(self, sources: Array, targets: Array, weights: Array, side: int, count: int):
+        order = np.argsort(targets, stable=True)
+        self.sources, self.targets, self.weights = sources[order], targets[order], weights[order]
+        self.side, self.count = side, count
+        self.starts = np.searchsorted(self.targets, np.arange(count + 1))
+
+    @functools.cached_property
+    def transposed(self) -> Terms:
+        return Terms(self.targets, self.sources, self.weights, self.count, self.side)
+
+
+@tuned("rows.blend", lambda x, axis, terms: STEPS * x.size)
+def _blend(x: Array, axis: int, terms: Terms) -> Array:
+    out = np.zeros((*x.shape[:axis], terms.count, *x.shape[axis + 1 :]), x.dtype)
+    weights = terms.weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - axis - 1))
     before: Any = (slice(None),) * axis
-    while len(targets):  # each round adds one term to every target that has any left
-        served, terms = np.unique(targets, return_index=True)
-        out[*before, served] += x.take(sources[terms], axis) * weights[terms]
-        sources, targets, weights = (np.delete(a, terms, 0) for a in (sources, targets, weights))
+    lengths = np.diff(terms.starts)
+    for turn in range(lengths.max()):
+        (served,) = (lengths > turn).nonzero()
+        at = terms.starts[served] + turn
+        out[*before, served] += x.take(terms.sources[at], axis) * weights[at]
     return out
 
 
-def _blend_back(
-    g: Value, axis: int, sources: Array, targets: Array, weights: Array, shape: Shape
-) -> Value:
-    return blend(g, axis, targets, sources, weights, shape[axis])
-
-
-# The result has `count` slices. Slice `targets[i]` gets `weights[i]` times x's slice `sources[i]`.
 blend: Op = Op(
     "blend",
     _blend,
     Kind.MASKS,
-    x=_blend_back,
+    x=lambda g, axis, terms: blend(g, axis, terms.transposed),
     axis=None,
-    sources=None,
-    targets=None,
-    weights=None,
-    count=None,
+    terms=None,
 )

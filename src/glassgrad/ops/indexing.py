@@ -8,9 +8,28 @@ import numpy as np
 from glassgrad.arrays import Array, Shape
 from glassgrad.engine import Kind, Op, Value
 from glassgrad.kernels import tuned
+from glassgrad.kernels.plans import remembered
 from glassgrad.ops.elementwise import keep
 
 Key: TypeAlias = tuple[Any, ...]
+
+
+class Along(tuple[Array, ...]):
+    """The key for `x[i, places[i, j]]`, and its like on other axes. `places` must be in range."""
+
+    axis: int
+
+    @staticmethod
+    def of(axis: int, places: Array) -> "Along":
+        others = _counting(places.shape)
+        key = Along((*others[:axis], places, *others[axis + 1 :]))
+        key.axis = axis
+        return key
+
+
+@remembered
+def _counting(shape: Shape) -> tuple[Array, ...]:
+    return np.indices(shape, sparse=True)
 
 
 def _holds_integers(part: Any) -> bool:
@@ -22,7 +41,7 @@ def may_repeat(key: Key) -> bool:
     return any(map(_holds_integers, key))
 
 
-@tuned("rows.scatter_add")
+@tuned("rows.scatter_add", lambda values, key, shape: max(values.size, math.prod(shape)))
 def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
     if not may_repeat(key):
         out = np.zeros(shape, values.dtype)
@@ -34,7 +53,7 @@ def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
         return out
     # bincount adds in float64, and is many times faster than np.add.at in several dimensions.
     size = math.prod(shape)
-    if 4 * values.size < size and len(key) == len(shape) and all(map(_holds_integers, key)):
+    if 4 * values.size + 4096 < size and len(key) == len(shape) and all(map(_holds_integers, key)):
         # Few elements are named, and the rest need no visit.
         places = np.ravel_multi_index(key, shape, "wrap").ravel()
         writers, out = np.empty(size, np.intp), np.zeros(size, values.dtype)

@@ -89,6 +89,19 @@ def _reverse(x: Value, axis: int) -> Value:
     return index(x, (*(slice(None),) * axis, slice(None, None, -1)))
 
 
+def order(x: Array, axis: int, descending: bool) -> Array:
+    """The places that would sort x. Equal elements keep their order, and NaN counts as largest."""
+    if not descending:
+        return x.argsort(axis, stable=True)
+    return x.shape[axis] - 1 - _reverse(_reverse(x, axis).argsort(axis, stable=True), axis)  # type: ignore[no-any-return]
+
+
+@tuned("lines.top")
+def top(x: Array, axis: int, k: int, largest: bool) -> Array:
+    return order(x, axis, largest).take(np.arange(k), axis)
+
+
+@tuned("lines.cumsum")
 def _cumsum(x: Array, axis: int) -> Array:
     if x.dtype.kind != "f":
         return np.cumsum(x, axis)

@@ -108,8 +108,7 @@ def _along(x: Tensor, dim: int, index: Operand) -> ops.Key:
             f"The index runs from {positions.min()} to {positions.max()}, but dim {dim} "
             f"has size {size}."
         )
-    key = np.indices(positions.shape, sparse=True)
-    return (*key[:axis], positions, *key[axis + 1 :]) if x.ndim else (...,)
+    return ops.Along.of(axis, positions) if x.ndim else (...,)
 
 
 @numpy_names

@@ -5,11 +5,12 @@ from __future__ import annotations
 import builtins
 import functools
 import math
+import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from glassgrad.arrays import Array, Axes, Shape, count
+from glassgrad.arrays import Axes, Shape, count
 from glassgrad.engine import Op, Variable
 from glassgrad.ops import elementwise, normalization, shaping
 from glassgrad.ops import reductions as ops
@@ -208,12 +209,7 @@ def min(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> An
 def argsort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
     """The indices that would sort x. Equal elements keep their order, and NaN counts as largest."""
     axis = _axis(x, dim)
-    if axis is None:
-        return wrap(np.zeros((), int64))
-    if not descending:
-        return wrap(np.argsort(x._data, axis, stable=True))
-    backward = np.argsort(np.flip(x._data, axis), axis, stable=True)
-    return wrap(x.shape[axis] - 1 - np.flip(backward, axis))
+    return wrap(np.zeros((), int64) if axis is None else ops.order(x._data, axis, descending))
 
 
 @numpy_names
@@ -222,35 +218,14 @@ def sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = T
     return _select(x, dim, argsort(x, dim, descending), True)
 
 
-def _candidates(x: Array, axis: int, k: int, largest: bool) -> Array:
-    """Rising places along an axis, among which are the top k and all that tie with them."""
-    rows, side = np.moveaxis(x, axis, -1), x.shape[axis]
-    chosen = np.ones(rows.shape, bool)
-    if k and x.size:
-        at = side - k if largest else k - 1
-        last = np.partition(rows, at)[..., at, None]
-        near = ~(rows < last if largest else rows > last)
-        # After a tie or a NaN the rows may differ in their counts, and are then sorted in full.
-        if np.count_nonzero(near) == k * last.size:
-            chosen, side = near, k
-    return np.moveaxis(
-        (np.flatnonzero(chosen) % (x.shape[axis] or 1)).reshape(*rows.shape[:-1], side), -1, axis
-    )
-
-
 @numpy_names
 def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selection:
     """`(values, indices)` of the k largest or smallest elements, in order whatever `sorted` is."""
     axis = to_axis(dim, x.ndim)
     if not 0 <= k <= (x.shape[axis] if x.ndim else 1):
         raise ValueError(f"Shape {x.shape} has no top {k} along dim {dim}.")
-    if not x.ndim:
-        return _select(x, dim, argsort(x), True)
-    places = _candidates(x._data, axis, k, largest)
-    order = argsort(wrap(np.take_along_axis(x._data, places, axis)), dim, largest)
-    return _select(
-        x, dim, wrap(np.take_along_axis(places, order._data.take(range(k), axis), axis)), True
-    )
+    places = wrap(ops.top(x._data, axis, operator.index(k), largest)) if x.ndim else argsort(x)
+    return _select(x, dim, places, True)
 
 
 @numpy_names

@@ -111,8 +111,8 @@ def _label_loss(
         )
     weights = _class_weights(weight, log_p, axis, function)
     shares = elementwise.keep(indexing.index(weights.flatten(), (labels,)), counted)
-    places = np.indices(labels.shape, sparse=True)
-    losses = _times(shares, indexing.index(log_p, (*places[:axis], labels, *places[axis:])))
+    picked = indexing.index(log_p, indexing.Along.of(axis, np.expand_dims(labels, axis)))
+    losses = _times(shares, shaping.reshape(picked, labels.shape))
     if smoothing:
         losses = losses * (1 - smoothing) + _times(weights, log_p).mean(axis) * smoothing
     return reduce(elementwise.keep(-losses, counted), reduction, shares.sum())

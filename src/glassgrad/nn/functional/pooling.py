@@ -10,7 +10,7 @@ from glassgrad.nn.functional.checks import Ints, per_side, running_layer
 from glassgrad.nn.functional.windows import batched, lay_out, unbatched
 from glassgrad.ops import pooling as ops
 from glassgrad.ops import reductions
-from glassgrad.ops.blending import blend
+from glassgrad.ops.blending import Terms, blend
 from glassgrad.ops.windows import Windows
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import DType, Operand, as_floats
@@ -99,13 +99,13 @@ def avg_pool2d(
     return unbatched(ops.avg_pool(batch, windows, divisors), x)
 
 
-def _averaged(x: Tensor, axis: int, count: int) -> Tensor:
-    """The means of `count` windows that cover an axis, and may overlap by one."""
-    side = x.shape[axis]
+@functools.lru_cache(maxsize=256)
+def _means(side: int, count: int) -> Terms:
+    """Of `count` windows that cover a side, and may overlap by one."""
     ends = np.arange(count + 1)[:, None] * side
     inside = (ends[:-1] // count <= np.arange(side)) & (np.arange(side) < -(-ends[1:] // count))
     windows, pixels = inside.nonzero()
-    return blend(x, axis, pixels, windows, 1 / inside.sum(1)[windows], count)
+    return Terms(pixels, windows, 1 / inside.sum(1)[windows], side, count)
 
 
 def adaptive_avg_pool2d(x: Operand, output_size: int | Sequence[int | None]) -> Tensor:
@@ -120,4 +120,4 @@ def adaptive_avg_pool2d(x: Operand, output_size: int | Sequence[int | None]) -> 
         return unbatched(reductions.mean(batch, (2, 3), None), x)
     if height % rows == width % columns == 0:
         return avg_pool2d(x, (height // rows, width // columns))
-    return _averaged(_averaged(x, x.ndim - 2, rows), x.ndim - 1, columns)
+    return blend(blend(x, x.ndim - 2, _means(height, rows)), x.ndim - 1, _means(width, columns))

@@ -1,12 +1,13 @@
 """Resizing feature maps."""
 
+import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from glassgrad.nn.functional.checks import Ints, per_side, running_layer
-from glassgrad.ops.blending import blend
+from glassgrad.ops.blending import Terms, blend
 from glassgrad.ops.indexing import index
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_floats, as_tensor
@@ -20,13 +21,14 @@ def _nearest(x: Tensor, axis: int, count: int, step: float) -> Tensor:
     return index(x, (*[slice(None)] * axis, np.minimum(places, x.shape[axis] - 1)))
 
 
-def _linear(x: Tensor, axis: int, count: int, step: float, align_corners: bool) -> Tensor:
-    last = x.shape[axis] - 1
+@functools.lru_cache(256)
+def _linear(side: int, count: int, step: float, align_corners: bool) -> Terms:
+    last = side - 1
     places = np.linspace(0, last, count) if align_corners else (np.arange(count) + 0.5) * step - 0.5
     places = places.clip(0, last)
     sources = np.concatenate([np.floor(places), np.ceil(places)]).astype(int)
     weights = np.concatenate([1 - places % 1, places % 1])
-    return blend(x, axis, sources, np.arange(2 * count) % count, weights, count)
+    return Terms(sources, np.arange(2 * count) % count, weights, side, count)
 
 
 def interpolate(
@@ -56,9 +58,9 @@ def interpolate(
         counts = per_side(size, "size", 1, len(sides))
         steps = [side / count for side, count in zip(sides, counts, strict=True)]
     elif size is None and scale_factor is not None:
-        factors = np.broadcast_to(scale_factor, len(sides))
-        counts = [math.floor(length) for length in factors * sides]
-        counts, steps = per_side(counts, "The scaled size", 1, len(sides)), list(1 / factors)
+        factors = np.full(len(sides), scale_factor, float)
+        counts = [math.floor(length) for length in (factors * sides).tolist()]
+        counts, steps = per_side(counts, "The scaled size", 1, len(sides)), (1 / factors).tolist()
     else:
         raise ValueError(f"{running_layer('interpolate')} needs either size or scale_factor.")
     for axis, (count, step) in enumerate(zip(counts, steps, strict=True), 2):
@@ -67,5 +69,5 @@ def interpolate(
         if mode == "nearest":
             x = _nearest(x, axis, count, step)
         else:
-            x = _linear(x, axis, count, step, bool(align_corners))
+            x = blend(x, axis, _linear(x.shape[axis], count, step, bool(align_corners)))
     return x
