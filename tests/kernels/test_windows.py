@@ -1,6 +1,8 @@
+from unittest import mock
+
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glassgrad.kernels import winograd
@@ -61,12 +63,17 @@ def test_convolution_of_a_few_pixels_with_many_weights(both_ways, data, image, c
     check_convolution(both_ways, data, image, lay_out("test", image, 3, 1, 1, 1), 1, c, f, 1, dtype)
 
 
-@pytest.mark.parametrize("size", [(3, 3), (4, 4), (5, 5), (3, 5), (5, 4)], ids=str)
-@given(st.data(), pairs(6, 19), pairs(0, 2), st.integers(8, 20), pairs(16, 70))
-def test_winograd_convolution(both_ways, size, data, image, padding, batch, sides):
-    windows = lay_out("test", image, size, 1, padding, 1)
-    assume(winograd.suits(np.empty((batch, sides[0]), np.float32), sides[1], windows, 1))
-    check_convolution(both_ways, data, image, windows, batch, *sides, 1, np.float32)
+@pytest.mark.parametrize(
+    ("size", "stride"),
+    [(2, 1), (3, 1), (5, 1), ((3, 5), 1), (7, 1), (4, 2), (5, 2), (7, 3), ((6, 8), (1, 2))],
+    ids=str,
+)
+@given(st.data(), pairs(8, 21), pairs(0, 3), st.integers(1, 16), pairs(14, 70))
+def test_winograd_convolution(both_ways, size, stride, data, image, padding, batch, sides):
+    windows = lay_out("test", image, size, stride, padding, 1)
+    assert winograd.suits(np.empty((64, 32), np.float32), 32, windows._replace(grid=(60, 60)), 1)
+    with mock.patch.object(winograd, "_pays", return_value=True):
+        check_convolution(both_ways, data, image, windows, batch, *sides, 1, np.float32)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

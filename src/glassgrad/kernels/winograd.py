@@ -2,7 +2,8 @@
 
 A 6x6 patch of the image and a filter are each transformed into 36 planes. In every plane the
 convolution is a plain product over the channels. A last transform gives the outputs whose windows
-lie within the patch: 4x4 of them for a 3x3 filter, and 2x2 for a 5x5.
+lie within the patch: 4x4 of them for a 3x3 filter, and 2x2 for a 5x5. `patches` takes larger and
+strided filters apart into such ones.
 
 A transform mixes a whole patch, so a NaN or an infinity would reach outputs that never read it.
 Each function here therefore reports a result that is not finite, and the caller starts afresh.
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numba import types
 
-from glassgrad.kernels import contraction, get_num_threads, layout, memory, sums
+from glassgrad.kernels import contraction, get_num_threads, layout, memory, patches, sums
 from glassgrad.kernels.compiler import Floats, Table, kernel, run_task, traced
 from glassgrad.kernels.contraction import Job, cuts
 from glassgrad.kernels.layout import Array, Shape, offsets
@@ -47,6 +48,7 @@ class Blocks(NamedTuple):
     x_table: Table
     y_table: Table
     per_image: int
+    phases: int
     x_size: int
     y_size: int
     channels: int
@@ -79,9 +81,11 @@ def _run_blocks(task: int, thread: int, args: Any) -> None:
     b, out = (ys, own) if p.to_weight else (p.filters, ys)
     tables = (p.rows, p.steps, p.places, p.jobs, p.job_firsts, p.b_row, p.b_column, p.b_size, 0)
     for block in range(p.firsts[task], p.firsts[task + 1]):
-        both = (p.per_image, p.blocks[3 * block], p.blocks[3 * block + 1], p.bias, p.spoiled, 0)
-        x = (p.x, p.x_table, p.x_size, p.channels, xs, p.x_plane, p.zeros, *both)
-        y = (p.y, p.y_table, p.y_size, p.outputs, ys, p.y_plane, y_outside, *both)
+        first, count, n = p.blocks[3 * block], p.blocks[3 * block + 1], p.phases
+        of_x = (p.per_image * n, first * n, count * n, p.bias, p.spoiled, 0)
+        of_y = (p.per_image, first, count, p.bias, p.spoiled, 0)
+        x = (p.x, p.x_table, p.x_size, p.channels, xs, p.x_plane, p.zeros, *of_x)
+        y = (p.y, p.y_table, p.y_size, p.outputs, ys, p.y_plane, y_outside, *of_y)
         run_task(p.x_kernel, 0, thread, x)
         if p.to_weight:
             run_task(p.y_kernel, 0, thread, y)
@@ -95,19 +99,16 @@ def suits(x: Array, filters: int, windows: Windows, groups: int) -> bool:
     return groups == 1 and x.dtype == FLOAT32 and _pays(windows, len(x), x.shape[1], filters)
 
 
-def _outputs(size: Shape) -> Shape:
-    """The sides of a patch's outputs, for a filter of this size."""
-    return 7 - size[0], 7 - size[1]
-
-
 @remembered
 def _pays(windows: Windows, batch: int, channels: int, filters: int) -> bool:
-    if not set(windows.size) <= {3, 4, 5} or windows[1:3] != ((1, 1), (1, 1)):
+    down, across = patches.axes(windows)
+    if windows.dilation != (1, 1) or max(down.taps, across.taps) >= patches.SIDE:
         return False
-    (height, width), (tall, wide) = windows.grid, _outputs(windows.size)
-    patches = batch * -(-height // tall) * -(-width // wide)
-    saving = batch * height * width * math.prod(windows.size) / (PLANES * patches)
-    return min(channels, filters) >= 16 and patches >= 32 and saving > 2
+    height, width = windows.grid
+    count = batch * -(-height // down.outputs) * -(-width // across.outputs)
+    direct = batch * height * width * math.prod(windows.size)
+    saving = direct / (PLANES * count * len(down.phases) * len(across.phases))
+    return min(channels, filters) >= 16 and count >= 32 and saving > 2
 
 
 def _spaced(size: int) -> int:
@@ -116,28 +117,15 @@ def _spaced(size: int) -> int:
 
 
 @remembered
-def _patch_table(image: Shape, grid: Shape, before: Shape, sides: Shape, steps: Shape) -> Array:
-    height, width, channels = image
-    y, x = (
-        np.arange(0, size, step)[:, None] - pad + np.arange(side)
-        for size, pad, side, step in zip(grid, before, sides, steps, strict=True)
-    )
-    y, x = y[:, None, :, None], x[None, :, None, :]
-    inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-    table = np.where(inside, (y * width + x) * channels, -1).astype(np.int64)
-    return table.reshape(-1, math.prod(sides))
-
-
-@remembered
 def _plan(x: Shape, y: Shape, windows: Windows, to_weight: bool, threads: int) -> tuple[Any, ...]:
-    channels, filters, outputs = x[3], y[3], _outputs(windows.size)
-    x_table = _patch_table(x[1:], y[1:3], windows.before, (6, 6), outputs)
-    y_table = _patch_table(y[1:], y[1:3], (0, 0), outputs, outputs)
-    patches = x[0] * len(x_table)
+    x_table, y_table = patches.of_image(x[1:], windows), patches.of_output(y[1:], windows)
+    outputs = tuple(axis.outputs for axis in patches.axes(windows))
+    phases, total = len(x_table) // len(y_table), x[0] * len(y_table)
+    channels, filters = phases * x[3], y[3]
     fitting = SCRATCH_FLOATS // (PLANES * (channels + filters))
     size = max(fitting, 64 if to_weight else 48 if channels * filters > 4096 else 24)
-    count = -(-patches // (size * threads)) * threads
-    blocks = cuts(patches, count, 1 if to_weight else 8 if filters <= 48 else 6)
+    count = -(-total // (size * threads)) * threads
+    blocks = cuts(total, count, 1 if to_weight else 8 if filters <= 48 else 6)
     tasks = cuts(len(blocks), threads if to_weight else len(blocks))
     longest = max(length for _, length in blocks)
     x_plane, y_plane = _spaced(longest * channels), _spaced(longest * filters)
@@ -164,39 +152,48 @@ def _plan(x: Shape, y: Shape, windows: Windows, to_weight: bool, threads: int) -
     return (
         len(tasks),
         threads * (PLANES * x_plane + (PLANES + 1) * y_plane),
+        weights,
         to_weight,
-        transform(FLOAT32, ("image", (6, 6), False)),
+        transform(FLOAT32, ("image", (patches.SIDE,) * 2, False)),
         transform(FLOAT32, ("output", outputs, not to_weight)),
         contraction.product(FLOAT32, False),
-        *(x_table, y_table, len(x_table), math.prod(x[1:]), math.prod(y[1:])),
-        *(channels, filters, x_plane, y_plane, weights),
+        *(x_table, y_table, len(y_table), phases, math.prod(x[1:]), math.prod(y[1:])),
+        *(x[3], filters, x_plane, y_plane, weights),
         np.array([(*b, variants.index(k)) for b, k in zip(blocks, kinds, strict=True)], np.int64),
         np.array([*sorted(openers), len(blocks)], np.int64),
         *product,
     )
 
 
-def _transform_filters(filters: Array, planes: Array, back: bool, spoiled: Array) -> None:
-    """The filters of one channel are a patch."""
-    height, width, channels, count = filters.shape
-    zeros, size = np.zeros(count, FLOAT32), channels * count
-    patches = filters, _tap_table(height * width, size), count, count
-    address = transform(FLOAT32, ("filter", (height, width), back))
-    launch(address, channels, *patches, planes, planes.shape[1], zeros, 1, 0, 1, zeros, spoiled, 0)
-
-
 @remembered
-def _tap_table(taps: int, size: int) -> Array:
-    return offsets((taps, size))
+def _plan_filters(channels: int, filters: int, windows: Windows, back: bool) -> tuple[int, Array]:
+    taps = tuple(axis.taps for axis in patches.axes(windows))
+    return transform(FLOAT32, ("filter", taps, back)), patches.of_filters(
+        channels, filters, windows
+    )
+
+
+def _transform_filters(
+    filters: Array, windows: Windows, planes: Array | None, spoiled: Array
+) -> Array:
+    """Into new planes, or back from the given ones."""
+    channels, count = filters.shape[2:]
+    address, table = _plan_filters(channels, count, windows, planes is not None)
+    if planes is None:
+        planes = memory.empty((PLANES, _spaced(len(table) * count)), FLOAT32)
+    outside, zeros = np.zeros((2, count), FLOAT32)
+    sides = filters, table, 0, count, planes, planes.shape[1]
+    launch(address, len(table), *sides, outside, len(table), 0, 1, zeros, spoiled, 0)
+    return planes
 
 
 def _run(
     x: Array, y: Array, windows: Windows, planes: Array | None, bias: Any, spoiled: Array
 ) -> Array:
     threads = get_num_threads()
-    tasks, room, *plan = _plan(x.shape, y.shape, windows, planes is None, threads)
+    tasks, room, size, *plan = _plan(x.shape, y.shape, windows, planes is None, threads)
     if planes is None:
-        planes = memory.empty((tasks, PLANES, _spaced(x.shape[3] * y.shape[3])), FLOAT32)
+        planes = memory.empty((tasks, PLANES, size), FLOAT32)
     zeros = np.zeros(max(x.shape[3], y.shape[3]), FLOAT32)
     bias = zeros if bias is None else layout.contiguous(bias)
     scratch = memory.empty((room,), FLOAT32)
@@ -208,8 +205,7 @@ def _run(
 def forward(x: Array, filters: Array, bias: Array | None, windows: Windows, out: Array) -> bool:
     """Fill `out`, and say whether it is finite."""
     spoiled = np.zeros(1, np.int64)
-    planes = memory.empty((PLANES, _spaced(x.shape[3] * out.shape[3])), FLOAT32)
-    _transform_filters(filters, planes, False, spoiled)
+    planes = _transform_filters(filters, windows, None, spoiled)
     _run(x, out, windows, planes, bias, spoiled)
     return not spoiled[0]
 
@@ -218,5 +214,5 @@ def to_weight(x: Array, y: Array, windows: Windows) -> Array | None:
     spoiled = np.zeros(1, np.int64)
     planes = sums.of_parts(_run(x, y, windows, None, None, spoiled))
     out = memory.empty((*windows.size, x.shape[3], y.shape[3]), FLOAT32)
-    _transform_filters(out, planes, True, spoiled)
+    _transform_filters(out, windows, planes, spoiled)
     return None if spoiled[0] else out
