@@ -124,7 +124,10 @@ def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | No
         order = layout.memory_order(values.strides) if values.ndim == len(shape) else None
         strides = order and layout.dense_strides(shape, order, values.itemsize)
         out = layout.zeros(shape, values.dtype, strides or None)
-        layout.copy_into(place := out[key], np.broadcast_to(values, place.shape))
+        place = out[key]
+        layout.copy_into(
+            place, values if values.shape == place.shape else np.broadcast_to(values, place.shape)
+        )
         return out
     places, axis = _places(key, shape), len(key) - 1
     before, after = shape[:axis], shape[axis + 1 :]

@@ -41,7 +41,7 @@ def may_repeat(key: Key) -> bool:
     return any(map(_holds_integers, key))
 
 
-@tuned("rows.scatter_add", lambda values, key, shape: max(values.size, math.prod(shape)))
+@tuned("rows.scatter_add", lambda values, key, shape: max(values.size, math.prod(shape) >> 4))
 def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
     if not may_repeat(key):
         out = np.zeros(shape, values.dtype)
