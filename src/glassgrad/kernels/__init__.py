@@ -90,10 +90,9 @@ def pointwise(
         return run(x) if type(x) is ndarray and x.size >= threshold else formula(x)
 
     def two(x: Any, y: Any) -> Any:
-        small = type(x) is not ndarray or x.size < threshold
-        return (
-            formula(x, y) if small and (type(y) is not ndarray or y.size < threshold) else run(x, y)
-        )
+        if type(x) is ndarray and x.size >= threshold:
+            return run(x, y)
+        return run(x, y) if type(y) is ndarray and y.size >= threshold else formula(x, y)
 
     arity = _arity(formula) if steps == 1 else 0
     chosen: Callable[..., Any] = one if arity == 1 else two if arity == 2 else run

@@ -93,7 +93,8 @@ def order(x: Array, axis: int, descending: bool) -> Array:
     """The places that would sort x. Equal elements keep their order, and NaN counts as largest."""
     if not descending:
         return x.argsort(axis, stable=True)
-    return x.shape[axis] - 1 - _reverse(_reverse(x, axis).argsort(axis, stable=True), axis)  # type: ignore[no-any-return]
+    from_the_end: Array = _reverse(_reverse(x, axis).argsort(axis, stable=True), axis)
+    return x.shape[axis] - 1 - from_the_end
 
 
 @tuned("lines.top")
