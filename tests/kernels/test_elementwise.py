@@ -122,11 +122,14 @@ def test_random_bits_are_even_and_independent():
 def test_slices_are_picked_added_and_blended_along_any_axis(both_ways, data, args, count):
     (x,) = args
     axis, rng = data.draw(st.integers(0, x.ndim - 1)), np.random.default_rng(count)
-    side, before = x.shape[axis], (slice(None),) * axis
-    picked = both_ways(lambda: indexing.index(x, (*before, np.arange(-count, count) % side - side)))
+    side, after = x.shape[axis], (slice(None),) * (x.ndim - axis - 1)
+    before, after = data.draw(st.sampled_from([((slice(None),) * axis, ()), ((...,), after)]))
+    picked = both_ways(
+        lambda: indexing.index(x, (*before, np.arange(-count, count) % side - side, *after))
+    )
     np.testing.assert_array_equal(*picked, strict=True)
     places, shape = rng.integers(-7, 7, side), (*x.shape[:axis], 7, *x.shape[axis + 1 :])
-    assert_same(*both_ways(lambda: indexing.scatter_add(x, (*before, places), shape)))
+    assert_same(*both_ways(lambda: indexing.scatter_add(x, (*before, places, *after), shape)))
     terms = rng.integers(side, size=count), rng.integers(7, size=count), rng.random(count)
     assert_same(*both_ways(lambda: blending.blend(x, axis, blending.Terms(*terms, side, 7))))
 

@@ -72,9 +72,7 @@ def backpropagate(
                 node.saved = None
 
             # A parent that was used several times gets the sum.
-            index = -1
-            for _, parent in parents:
-                index += 1
+            for index, (_, parent) in enumerate(parents):
                 if (grad := sent[index]) is None:
                     continue
                 if masks and node in masks.suspects:
@@ -82,13 +80,15 @@ def backpropagate(
                 if grad.shape != parent.shape or grad.dtype is not parent.dtype:
                     grad = unbroadcast(grad, parent)
                 grads[parent] = add(grads[parent], grad) if parent in grads else grad
-                shown = parent.value is not None or watchers
-                sent[index] = (plain(grad) if wrap else grad) if shown else None
+                if parent.value is None and not watchers:
+                    sent[index] = None  # too large to keep for drawings
+                else:
+                    sent[index] = plain(grad) if wrap else grad
 
             for watcher in watchers:
                 watcher.backward(node, plain(g), sent)
             if wanted is None and node.value is not None:
-                node.sent = sent  # for drawings
+                node.sent = sent
             del saved, sent, grad  # or they would keep the arrays from being reused
     finally:
         state.recording = recording

@@ -93,26 +93,31 @@ def blend(x: Array, axis: int, terms: Terms) -> Array | None:
     return _run(x, axis, terms.weights, terms.sources, terms.starts)
 
 
-def _places(key: tuple[Any, ...], shape: Shape) -> Array | None:
-    """Of a key that is only whole slices and then integers: those, counted from the start."""
-    *before, index = key
-    if type(index) is not np.ndarray or index.dtype.kind == "b" or len(key) > len(shape):
+def _one_index(key: tuple[Any, ...], shape: Shape) -> tuple[int, Array] | None:
+    """If the key picks along one axis and keeps the others whole: that axis, and its places."""
+    picking = [
+        at
+        for at, part in enumerate(key)
+        if type(part) is np.ndarray or part not in (..., slice(None))
+    ]
+    if len(picking) != 1 or len(key) > len(shape):
         return None
-    if not all(type(part) is slice and part == slice(None) for part in before):
+    at, index = picking[0], key[picking[0]]
+    if type(index) is not np.ndarray or index.dtype.kind == "b" or not index.size:
         return None
-    side = shape[len(before)]
-    if not index.size or not -side <= int(index.min()) <= int(index.max()) < side:
+    axis = at + len(shape) - len(key) if ... in key[:at] else at
+    if not -shape[axis] <= int(index.min()) <= int(index.max()) < shape[axis]:
         return None
-    return index.ravel().astype(np.int64) % side
+    return axis, index.astype(np.int64) % shape[axis]
 
 
 def take(x: Array, key: tuple[Any, ...]) -> Array | None:
     if hasattr(key, "axis"):
         return lines.gather(x, key.axis, key[key.axis])
-    places = _places(key, x.shape)
-    if places is None or key[-1].ndim != 1:
+    if not (found := _one_index(key, x.shape)) or found[1].ndim != 1:
         return None
-    return _run(x, len(key) - 1, np.ones(len(places)), places, np.arange(len(places) + 1))
+    axis, places = found
+    return _run(x, axis, np.ones(len(places)), places, np.arange(len(places) + 1))
 
 
 def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | None:
@@ -129,9 +134,11 @@ def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | No
             place, values if values.shape == place.shape else np.broadcast_to(values, place.shape)
         )
         return out
-    places, axis = _places(key, shape), len(key) - 1
-    before, after = shape[:axis], shape[axis + 1 :]
-    if places is None or values.shape != before + key[-1].shape + after:
+    if not (found := _one_index(key, shape)):
+        return None
+    axis, index = found
+    before, places, after = shape[:axis], index.ravel(), shape[axis + 1 :]
+    if values.shape != before + index.shape + after:
         return None
     starts = np.bincount(places + 1, minlength=shape[axis] + 1).cumsum()
     values = values.reshape(*before, len(places), *after)

@@ -93,8 +93,9 @@ def order(x: Array, axis: int, descending: bool) -> Array:
     """The places that would sort x. Equal elements keep their order, and NaN counts as largest."""
     if not descending:
         return x.argsort(axis, stable=True)
-    from_the_end: Array = _reverse(_reverse(x, axis).argsort(axis, stable=True), axis)
-    return x.shape[axis] - 1 - from_the_end
+    from_the_end = _reverse(x, axis).argsort(axis, stable=True)
+    places: Array = x.shape[axis] - 1 - _reverse(from_the_end, axis)
+    return places
 
 
 @tuned("lines.top")
