@@ -101,6 +101,21 @@ def _pack_columns(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, 
                 (panel + (k + line) * width + at).store(values)
 
 
+def _asking_ahead(depth: Any, line: Pointer, far: Any, pace: Any, wide: bool) -> Iterator[Any]:
+    """The steps of k. At each, a cache line is asked for, or the `pace` elements of a stream."""
+    cache_line = 64 // line.dtype.itemsize
+    if not wide:  # a narrow tile has no loads to spare
+        for at in span(0, pace * depth, cache_line):
+            (line + at).prefetch()
+        yield from span(0, depth)
+        return
+    for several in either(pace > cache_line):
+        for k in span(0, depth):
+            for at in span(0, pace, cache_line) if several else [0]:
+                (line + k * far + at).prefetch()
+            yield k
+
+
 def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -> None:
     """Work down a strip of `vectors` vectors, one tile at a time."""
     column, columns, start, depth, ahead, stream = strip
@@ -110,7 +125,6 @@ def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -
     a, out = p.a + job.a + (column if p.depthwise else 0), p.out + job.out + column
     steps, opening = p.steps + (job.steps + start), job.steps + start < 1
     bias, biased = p.bias + job.bias + column, select((p.has_bias > 0) & opening, columns, 0)
-    cache_line = 64 // b.dtype.itemsize
 
     # Each tile asks for one cache line from every row of the next strip, or for more of a stream.
     upcoming, far = Cell(ahead), select(p.b_column > 1, p.b_column, p.b_row)
@@ -124,13 +138,9 @@ def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -
         rows = [p.rows[job.rows + least(top + i, job.m - 1)] for i in range(height)]
         biases = [(bias + at).load(biased - at) for at, _ in parts]
         tile = [[Cell(each) for each in biases] for _ in rows]
-        for k in span(0, depth):
+        for k in _asking_ahead(depth, line, far, job.pace, vectors == WIDEST):
             factors = [(b + k * b_row + at).load() for at, _ in parts]
             source = a + steps[k]
-            if not p.depthwise:
-                (line + k * far).prefetch()
-                for more in span(cache_line, job.pace, cache_line):
-                    (line + k * far + more).prefetch()
             if vectors == WIDEST:
                 (source + rows[0] + 2 * lanes).prefetch(1)  # for later tiles of a transposed `a`
             for row, sums in zip(rows, tile, strict=True):
