@@ -25,14 +25,16 @@ BLOCK_PIXELS = 384  # the tables cover a block of images with about this many ou
 class Geometry:
     """The tables for one convolution. `image` is the padded input's shape, channels last.
 
-    In memory the channels come last too, unless the input is `planar`.
+    In memory each image is one or more planes, with `pixel` of the channels last in each: all of
+    them, a group's, or one.
     """
 
     def __init__(
-        self, image: Shape, planar: bool, filters: int, windows: Windows, groups: int
+        self, image: Shape, pixel: int, filters: int, windows: Windows, groups: int
     ) -> None:
         self.batch, height, width, channels = image
-        pixel, channel = (1, height * width) if planar else (channels, 1)
+        self.pixel, self.plane = pixel, height * width * pixel
+        channel = 1 if pixel > 1 else self.plane
         self.depthwise = groups == channels == filters > 1
         self.groups = 1 if self.depthwise else groups
         self.filters, self.group_filters = filters, filters // self.groups
@@ -55,8 +57,9 @@ class Geometry:
         ]
 
     def group_starts(self) -> list[tuple[int, int]]:
-        """Each group's first channel and first filter."""
-        return [(g * self.group_channels, g * self.group_filters) for g in range(self.groups)]
+        """Where each group's channels start in an image, and its first filter."""
+        step = self.plane if self.pixel == self.group_channels else self.group_channels
+        return [(g * step, g * self.group_filters) for g in range(self.groups)]
 
 
 @remembered
@@ -85,14 +88,14 @@ def _plan_forward(dtype: np.dtype[Any], threads: int, *geometry: Any) -> tuple[P
     return make_plan(c.corners, c.taps, places, tasks, c.filters), c.depthwise, parts
 
 
-def _input(x: Array, windows: Windows, groups: int) -> tuple[Array, Shape, bool]:
+def _input(x: Array, windows: Windows, groups: int) -> tuple[Array, Shape, int]:
     """The padded input, and what `Geometry` needs to know of it."""
     batch, channels, *sides = x.shape
     size = _padded_size(windows, x.shape)
     # A few channels, such as a photograph's, are too thin to be worth transposing.
     planar = 1 < channels < 16 and groups == 1 and x.flags.c_contiguous
     source = layout.padded(x.reshape(-1, 1, *sides) if planar else x, windows.before, size)
-    return source, (batch, *size, channels), planar
+    return source, (batch, *size, channels), 1 if planar else channels
 
 
 @remembered
@@ -177,11 +180,16 @@ def to_input(y: Array, weight: Array, windows: Windows, groups: int, to: Shape) 
         return forward(y, flipped if depthwise else flipped.swapaxes(0, 1), None, mirrored, groups)
 
     shape = (batch, *_padded_size(windows, to), channels)
-    out = layout.zeros(shape, y.dtype)
+    # With a plane for each group, the taps of a row are again one run in memory.
+    thin = not depthwise and channels // groups % 16 and windows.size[1] > 1
+    pixel = channels // groups if thin else channels
+    out = layout.zeros((batch, channels // pixel, *shape[1:3], pixel), y.dtype)
     filters = layout.contiguous(weight.transpose((1, 2, 3, 0) if depthwise else (0, 2, 3, 1)))
-    plan, depthwise = _plan_to_input(shape, False, len(weight), windows, groups)
+    plan, depthwise = _plan_to_input(shape, pixel, len(weight), windows, groups)
     multiply(plan, layout.pixels(y), filters, out, None, depthwise)
-    return out[windows.inside(to)].transpose(0, 3, 1, 2)
+    out = out.transpose(0, 2, 3, 1, 4)[windows.inside(to)]
+    out = out[..., 0, :] if pixel == channels else layout.copy_as(out).reshape(batch, *to[2:], -1)
+    return out.transpose(0, 3, 1, 2)
 
 
 @remembered
