@@ -100,8 +100,8 @@ def pointwise(
 
 
 def _arity(formula: Callable[..., Any]) -> int:
-    if isinstance(formula, ufunc):
-        return formula.nin
+    if isinstance(inner := inspect.unwrap(formula), ufunc):
+        return inner.nin  # older NumPy gives a ufunc no signature
     kinds = [each.kind for each in inspect.signature(formula).parameters.values()]
     return 0 if inspect.Parameter.VAR_POSITIONAL in kinds else len(kinds)
 
