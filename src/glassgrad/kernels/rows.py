@@ -1,9 +1,7 @@
 """Picking and adding up slices along one axis: indexing by an array, its gradient, and resizing."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +11,8 @@ from glassgrad.kernels.lanes import Cell, Lanes, least, select, span
 from glassgrad.kernels.layout import TASK_SIZE, Array, Shape
 from glassgrad.kernels.plans import remembered
 from glassgrad.kernels.sums import LONGEST_RUN
+from glassgrad.kernels.terms import Terms
 from glassgrad.kernels.threads import launch
-
-if TYPE_CHECKING:
-    from glassgrad.ops.blending import Terms
 
 NARROWEST = 8  # elements in a row
 
@@ -38,10 +34,8 @@ class Blend(NamedTuple):
 
 @traced
 def _sum_row(p: Any, block: Any, row: Any) -> None:
-    values, out = (
-        p.values + block * p.rows_in * p.width,
-        p.out + (block * p.rows_out + row) * p.width,
-    )
+    values = p.values + block * p.rows_in * p.width
+    out = p.out + (block * p.rows_out + row) * p.width
     first, end = p.starts[row], p.starts[row + 1]
     # Adding to -0 changes no number, not even another -0.
     zero = select(first < end, Lanes.full(-0.0, out.dtype), Lanes.full(0.0, out.dtype))
@@ -77,20 +71,14 @@ def _plan(shape: Shape, strides: Shape, itemsize: int, axis: int, count: int) ->
     return order, result, layout.dense_strides(result, order, itemsize), -(-rows // per_task), sizes
 
 
-def _run(x: Array, axis: int, weights: Array, sources: Array, starts: Array) -> Array | None:
+def blend(x: Array, axis: int, terms: Terms) -> Array | None:
     if not layout.usable(x) or x.size < NARROWEST * x.shape[axis]:
         return None
-    order, shape, strides, tasks, sizes = _plan(
-        x.shape, x.strides, x.itemsize, axis, len(starts) - 1
-    )
+    order, shape, strides, tasks, sizes = _plan(x.shape, x.strides, x.itemsize, axis, terms.count)
     values, out = layout.contiguous(x.transpose(order)), memory.empty(shape, x.dtype, strides)
-    tables = weights.astype(x.dtype), sources.astype(np.int64), starts.astype(np.int64)
-    launch(_blend(x.dtype), tasks, values, out, *tables, *sizes)
+    tables = terms.sources.astype(np.int64), terms.starts.astype(np.int64)
+    launch(_blend(x.dtype), tasks, values, out, terms.weights.astype(x.dtype), *tables, *sizes)
     return out
-
-
-def blend(x: Array, axis: int, terms: Terms) -> Array | None:
-    return _run(x, axis, terms.weights, terms.sources, terms.starts)
 
 
 def _one_index(key: tuple[Any, ...], shape: Shape) -> tuple[int, Array] | None:
@@ -117,7 +105,8 @@ def take(x: Array, key: tuple[Any, ...]) -> Array | None:
     if not (found := _one_index(key, x.shape)) or found[1].ndim != 1:
         return None
     axis, places = found
-    return _run(x, axis, np.ones(len(places)), places, np.arange(len(places) + 1))
+    count = len(places)
+    return blend(x, axis, Terms(places, np.arange(count), np.ones(count), x.shape[axis], count))
 
 
 def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | None:
@@ -140,6 +129,6 @@ def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | No
     before, places, after = shape[:axis], index.ravel(), shape[axis + 1 :]
     if values.shape != before + index.shape + after:
         return None
-    starts = np.bincount(places + 1, minlength=shape[axis] + 1).cumsum()
-    values = values.reshape(*before, len(places), *after)
-    return _run(values, axis, np.ones(len(places)), np.argsort(places, stable=True), starts)
+    count = len(places)
+    terms = Terms(np.arange(count), places, np.ones(count), count, shape[axis])
+    return blend(values.reshape(*before, count, *after), axis, terms)

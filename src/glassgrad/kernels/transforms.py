@@ -12,9 +12,10 @@ from numpy.polynomial.polynomial import polyfromroots
 from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, traced
 from glassgrad.kernels.lanes import AHEAD, Cell, Lanes, select, span, when
 from glassgrad.kernels.layout import Array
+from glassgrad.kernels.patches import SIDE
 
 FLOAT32 = np.dtype(np.float32)
-PLANES = 36
+PLANES = SIDE**2
 
 # The polynomials are evaluated here and at infinity. Points nearer to 1 in size than the usual
 # 0, ±1, ±2 keep the transforms' entries alike, and so the rounding error smaller.
@@ -79,7 +80,7 @@ def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
             return select(offset < 0, p.outside, pixels + offset) + at
 
         def plane(y: Any, x: Any, at: Any = at) -> Any:
-            return planes + (y * 6 + x) * p.plane_size + at
+            return planes + (y * SIDE + x) * p.plane_size + at
 
         source, target = (plane, pixel) if back else (pixel, plane)
         if name != "filter":
@@ -90,9 +91,9 @@ def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
         for y in span(0, down.shape[1]):
             line = [source(y, x).load(count) for x in range(across.shape[1])]
             for x, value in enumerate(_times(across, line)):
-                (between + (x * 6 + y) * lanes).store(value)
+                (between + (x * SIDE + y) * lanes).store(value)
         for x in span(0, len(across)):
-            line = [(between + (x * 6 + y) * lanes).load() for y in range(down.shape[1])]
+            line = [(between + (x * SIDE + y) * lanes).load() for y in range(down.shape[1])]
             results = _times(down, line)
             if back:
                 probe.now += sum(results[1:], results[0]) * 0

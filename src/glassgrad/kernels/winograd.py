@@ -168,9 +168,8 @@ def _plan(x: Shape, y: Shape, windows: Windows, to_weight: bool, threads: int) -
 @remembered
 def _plan_filters(channels: int, filters: int, windows: Windows, back: bool) -> tuple[int, Array]:
     taps = tuple(axis.taps for axis in patches.axes(windows))
-    return transform(FLOAT32, ("filter", taps, back)), patches.of_filters(
-        channels, filters, windows
-    )
+    table = patches.of_filters(channels, filters, windows)
+    return transform(FLOAT32, ("filter", taps, back)), table
 
 
 def _transform_filters(

@@ -3,9 +3,6 @@
 A product with a matrix would do the same, but its zeros would spread a NaN over the whole axis.
 """
 
-from __future__ import annotations
-
-import functools
 from typing import Any
 
 import numpy as np
@@ -13,21 +10,10 @@ import numpy as np
 from glassgrad.arrays import Array
 from glassgrad.engine import Kind, Op
 from glassgrad.kernels import tuned
+from glassgrad.kernels.terms import Terms
 from glassgrad.ops.windows import STEPS
 
-
-class Terms:
-    """From `side` slices to `count`: slice `targets[i]` gets `weights[i]` times `sources[i]`."""
-
-    def __init__(self, sources: Array, targets: Array, weights: Array, side: int, count: int):
-        order = np.argsort(targets, stable=True)
-        self.sources, self.targets, self.weights = sources[order], targets[order], weights[order]
-        self.side, self.count = side, count
-        self.starts = np.searchsorted(self.targets, np.arange(count + 1))
-
-    @functools.cached_property
-    def transposed(self) -> Terms:
-        return Terms(self.targets, self.sources, self.weights, self.count, self.side)
+__all__ = ["Terms", "blend"]
 
 
 @tuned("rows.blend", lambda x, axis, terms: STEPS * x.size)

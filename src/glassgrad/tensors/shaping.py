@@ -7,9 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from glassgrad.engine import Op, Variable
+from glassgrad.engine import Op
 from glassgrad.ops import elementwise, indexing
 from glassgrad.ops import shaping as ops
 from glassgrad.tensors import aliasing, probabilities
@@ -69,7 +67,8 @@ def view(x: Tensor, *sizes: Size, size: Size | None = None) -> Tensor:
 
 def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge a run of dimensions. An image is read row by row, map after map."""
-    shape = x.shape if isinstance(x, Variable) else np.shape(x)
+    x = as_tensor(x)
+    shape = x.shape
     start, end = to_axis(start_dim, len(shape)), to_axis(end_dim, len(shape)) + 1
     if start >= end:
         raise ValueError(f"flatten's start_dim {start_dim} comes after its end_dim {end_dim}.")
