@@ -1,7 +1,16 @@
 """Inputs for kernels, and comparing their results with the definitions'."""
 
+import functools
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from unittest import mock
+
 import numpy as np
 from hypothesis import strategies as st
+
+from glassgrad import kernels
+
+REQUIRED = set()  # the kernels that some test `runs`
 
 dtypes = st.sampled_from([np.float32, np.float32, np.float32, np.float64])
 # Sizes on both sides of every vector and tile width.
@@ -32,3 +41,49 @@ def assert_same(defined, compiled, roundings=32, least=1):
     scale = np.max(np.abs(defined), where=np.isfinite(defined), initial=least)
     limit = roundings * np.finfo(defined.dtype).eps * scale
     np.testing.assert_allclose(compiled, defined, rtol=0, atol=limit)
+
+
+@contextmanager
+def watching(*names):
+    """For each of these kernels, a list that says of every call whether the kernel took it."""
+    calls = {name: [] for name in names}
+
+    def spy(name, kernel, *args):
+        result = kernel(*args)
+        # Most decline with None. `winograd.forward` gives False, and `streams` no tasks.
+        calls[name].append(
+            bool(result) if name.startswith(("winograd.f", "streams")) else result is not None
+        )
+        return result
+
+    with ExitStack() as stack:
+        stack.callback(kernels._load.cache_clear)
+        for name in names:
+            module, function = f"glassgrad.kernels.{name}".rsplit(".", 1)
+            watched = functools.partial(spy, name, getattr(import_module(module), function))
+            stack.enter_context(mock.patch(f"{module}.{function}", watched))
+        kernels._load.cache_clear()
+        yield calls
+
+
+def runs(*names, share=0.2):
+    """Fail a test unless each of these kernels took that share of its calls, and some.
+
+    A kernel that declines leaves the work to the definition, which would agree with itself.
+    """
+    REQUIRED.update(names)
+
+    def decorate(test):
+        @functools.wraps(test)
+        def checked(*args, **options):
+            with watching(*names) as calls:
+                result = test(*args, **options)
+            for name, taken in calls.items():
+                assert sum(taken) >= max(1, share * len(taken)), (
+                    f"{name} took {sum(taken)} of {len(taken)} calls"
+                )
+            return result
+
+        return checked
+
+    return decorate

@@ -62,7 +62,46 @@ def test_kernels_run_where_no_folder_is_writable(installed, tmp_path):
     settings = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
     out, errors = finish(start("-c", RELU, PYTHONPATH=tmp_path, **settings))
     assert (out, len(errors)) == ("0.0", 1)
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.kernel"))
+
+
+def zeroed(data):
+    return data[: len(data) // 3] + bytes(512) + data[len(data) // 3 + 512 :]
+
+
+def test_a_damaged_cache_is_compiled_again_once(tmp_path):
+    def run():
+        out, errors = finish(start("-c", RELU, NUMBA_CACHE_DIR=tmp_path))
+        assert out == "0.0"
+        return len(errors)
+
+    assert run() == 1
+    for damage in zeroed, lambda data: b"", lambda data: data[:-1]:
+        for path in filter(Path.is_file, tmp_path.rglob("*")):
+            path.write_bytes(damage(path.read_bytes()))
+        assert (run(), run()) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "breakage",
+    [
+        "sys.path.insert(0, sys.argv[1])",
+        "import os; os.environ['NUMBA_DISABLE_JIT'] = '1'",
+        "from numba.core.ccallback import CFunc; del CFunc.compile",
+    ],
+    ids=["cannot be imported", "switched off", "cannot compile"],
+)
+def test_a_numba_that_does_not_work_gives_one_warning_and_then_numpy(tmp_path, breakage):
+    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs an older NumPy')")
+    step = "from benchmarks.cases import step; step('glassgrad', 'lenet')[0]()"
+    out, errors = finish(start("-c", f"import sys; {breakage}; {RELU}; {step}", tmp_path))
+    assert out == "0.0"
+    assert "".join(errors).count("RuntimeWarning: Numba does not work") == 1
+
+
+def test_kernels_run_where_no_thread_can_start():
+    refuse = "import threading\ndef refuse(_): raise RuntimeError\nthreading.Thread.start = refuse"
+    assert finish(start("-c", f"{refuse}\n{RELU}"))[0] == "0.0"
 
 
 def test_a_tiny_graph_loads_nothing_heavy():
@@ -86,7 +125,9 @@ def test_no_more_threads_start_than_there_are_permitted_cores():
 @pytest.mark.skipif("+avx2" not in TARGET[2], reason="needs an x86 CPU with AVX2")
 @pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
 def test_the_kernels_are_right_on_narrower_cpus(cpu, features):
-    files = [f"tests/kernels/test_{name}.py" for name in ("elementwise", "matmul", "windows")]
+    files = [
+        f"tests/kernels/test_{name}.py" for name in ("elementwise", "matmul", "windows", "mending")
+    ]
     arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", *files
     out, _ = finish(start(*arguments, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features))
     assert " passed" in out

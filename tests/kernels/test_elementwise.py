@@ -3,11 +3,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import glassgrad as gg
 from glassgrad import arrays as plain
 from glassgrad.kernels import elementwise, pointwise
 from glassgrad.kernels.formulas import compile_program
 from glassgrad.ops import blending, indexing, reductions, shaping
-from tests.kernels.compare import arrays, assert_same, dtypes, widths
+from glassgrad.ops.elementwise import elementwise as elementwise_op
+from tests.kernels.compare import arrays, assert_same, dtypes, runs, widths
 
 often = settings(max_examples=8 * settings.default.max_examples)
 
@@ -37,12 +39,14 @@ def formula(x, y, z):
     return np.where(x > y, x * z, y - z)
 
 
+@runs("elementwise.evaluate")
 @often
 @given(operands(3))
 def test_a_formula_broadcasts_over_any_layouts(both_ways, args):
     assert_same(*both_ways(lambda: pointwise(formula)(*args)))
 
 
+@runs("sums.sum_of")
 @often
 @given(st.data(), operands(3))
 def test_a_formula_is_summed_along_any_axes(both_ways, data, args):
@@ -55,6 +59,7 @@ def test_a_formula_is_summed_along_any_axes(both_ways, data, args):
     np.testing.assert_allclose(compiled, defined, rtol=0, atol=limit, strict=True)
 
 
+@runs("sums.largest", "sums.all_finite")
 @often
 @given(st.data(), operands(1).filter(lambda args: args[0].size))
 def test_maxima_and_finiteness(both_ways, data, args):
@@ -63,11 +68,52 @@ def test_maxima_and_finiteness(both_ways, data, args):
     assert both_ways(lambda: plain.all_finite(*args))[1] == np.isfinite(args).all()
 
 
+@runs("layout.copy", "layout.reshape")
 @often
 @given(operands(1))
 def test_copies_and_reshapes(both_ways, args):
     assert_same(*both_ways(lambda: plain.copy(*args)), roundings=0)
     assert_same(*both_ways(lambda: shaping.reshape(*args, (-1,))), roundings=0)
+
+
+@runs("layout.concatenate")
+@given(st.data(), shapes.filter(len), dtypes)
+def test_concatenation(both_ways, data, shape, dtype):
+    axis = data.draw(st.integers(0, len(shape) - 1))
+    sides = data.draw(st.lists(widths, min_size=1, max_size=3))
+    parts = [data.draw(arrays((*shape[:axis], n, *shape[axis + 1 :]), dtype)) for n in sides]
+    assert_same(*both_ways(lambda: shaping.cat(axis, *parts)), roundings=0)
+
+
+@pytest.mark.parametrize("size", [100, 10_000])
+@pytest.mark.parametrize(
+    "function",
+    [
+        np.sinh,
+        abs,
+        lambda x: x**2,
+        lambda x: np.float32(2) * x,
+        lambda x: x > 0,
+        lambda x: x.clip(0),
+    ],
+)
+def test_a_formula_that_kernels_cannot_trace_runs_on_numpy(function, size):
+    op = elementwise_op("mine", function, x=lambda g, x: g * np.cosh(x))
+    x = gg.randn(size, requires_grad=True)
+    np.testing.assert_array_equal(op(x).numpy(), function(x.numpy()), strict=True)
+    if op(x).is_floating_point():
+        op(x).sum().backward()
+        np.testing.assert_array_equal(x.grad.numpy(), np.cosh(x.numpy()))
+
+
+def test_a_kernel_freezes_nothing_that_a_users_formula_reads():
+    settings = {"factor": 2.0}
+    scaled, x = pointwise(lambda x: x * settings["factor"]), np.ones(10_000, np.float32)
+    assert scaled(x)[0] == 2
+    settings["factor"] = 3.0
+    assert scaled(x)[0] == 3
+    noisy = pointwise(lambda x: x * np.random.default_rng().random())
+    assert noisy(x)[0] != noisy(x)[0]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -87,6 +133,7 @@ def test_elementary_functions_are_within_four_roundings_everywhere(function, dty
     np.testing.assert_allclose(actual, exact, rtol=4 * info.eps, atol=info.smallest_subnormal)
 
 
+@runs("sums.sum_of")
 def test_a_million_rows_sum_without_drift(both_ways):
     x = np.full((1_000_000, 3), 0.1, np.float32)
     for means in both_ways(lambda: reductions.mean(x, (0,), None)):
@@ -95,18 +142,20 @@ def test_a_million_rows_sum_without_drift(both_ways):
 
 def test_a_new_shape_compiles_nothing():
     def compiled_after(*shapes):
-        elementwise.evaluate(formula, [np.ones(shape, np.float32) for shape in shapes])
+        assert elementwise.evaluate(formula, [np.ones(shape, np.float32) for shape in shapes]).size
         return compile_program.cache_info().misses
 
     first = compiled_after((9,), (9,), (9,))
     assert first == compiled_after((4, 1, 6), (5, 1), ()) == compiled_after((), (), (2, 2))
 
 
+@runs("noise.random_words")
 @given(st.integers(0, 2**63 - 1), st.integers(1, 10_000))
 def test_one_seed_gives_the_same_random_bits_both_ways(both_ways, seed, count):
     np.testing.assert_array_equal(*both_ways(lambda: plain.random_words(seed, count)), strict=True)
 
 
+@runs("noise.random_words")
 def test_random_bits_are_even_and_independent():
     noise = plain.random_words(1, 100_000).view(np.uint16)
     kept = noise >= 2**15
@@ -115,6 +164,7 @@ def test_random_bits_are_even_and_independent():
         assert abs(coins.mean() - 0.5) < 5 * 0.5 / 400_000**0.5
 
 
+@runs("rows.take", "rows.scatter_add", "rows.blend")
 @often
 @given(
     st.data(), operands(1).filter(lambda args: args[0].ndim and args[0].size), st.integers(0, 40)
@@ -134,6 +184,7 @@ def test_slices_are_picked_added_and_blended_along_any_axis(both_ways, data, arg
     assert_same(*both_ways(lambda: blending.blend(x, axis, blending.Terms(*terms, side, 7))))
 
 
+@runs("lines.cumsum", "lines.top")
 @often
 @given(st.data(), shapes.filter(len), dtypes, st.booleans(), st.booleans())
 def test_running_sums_and_top_places_along_any_axis(both_ways, data, shape, dtype, ties, largest):
@@ -143,6 +194,7 @@ def test_running_sums_and_top_places_along_any_axis(both_ways, data, shape, dtyp
     np.testing.assert_array_equal(*both_ways(lambda: reductions.top(x, axis, k, largest)))
 
 
+@runs("lines.gather", "lines.scatter_add")
 @often
 @given(st.data(), shapes.filter(lambda shape: shape and all(shape)), dtypes, st.integers(0, 9))
 def test_gather_and_its_adjoint_along_any_axis(both_ways, data, shape, dtype, kept):
@@ -155,6 +207,7 @@ def test_gather_and_its_adjoint_along_any_axis(both_ways, data, shape, dtype, ke
     assert_same(*both_ways(lambda: indexing.scatter_add(y, key, x.shape)))
 
 
+@runs("rows.take")
 def test_picking_keeps_the_sign_of_zero_and_refuses_an_index_out_of_range(both_ways):
     x = np.full((9, 4, 16), -0.0, np.float32)
     for picked in both_ways(lambda: indexing.index(x, (slice(None), np.array([3, 0])))):
@@ -163,6 +216,7 @@ def test_picking_keeps_the_sign_of_zero_and_refuses_an_index_out_of_range(both_w
         indexing.index(np.ones((900, 4, 16), np.float32), (slice(None), np.array([4])))
 
 
+@runs("rows.scatter_add")
 @given(st.data(), st.integers(1, 9), st.lists(widths, max_size=2), st.integers(0, 600), dtypes)
 def test_rows_are_added_by_index(both_ways, data, rows, row_shape, count, dtype):
     index = np.random.default_rng(count).integers(-rows, rows, (count, 2))

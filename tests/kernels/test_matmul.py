@@ -7,12 +7,13 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 from glassgrad.kernels import streams
 from glassgrad.ops import matrices
-from tests.kernels.compare import arrays, assert_same, dtypes, widths
+from tests.kernels.compare import arrays, assert_same, dtypes, runs, widths
 
 sides = widths | st.sampled_from([0, 257, 400, 777])
 stacks = mutually_broadcastable_shapes(num_shapes=2, max_dims=2, max_side=3)
 
 
+@runs("matmul.matmul")
 @settings(max_examples=4 * settings.default.max_examples)
 @given(st.data(), stacks, sides, sides, sides, dtypes)
 def test_matmul(both_ways, data, stacks, m, k, n, dtype):
@@ -21,12 +22,14 @@ def test_matmul(both_ways, data, stacks, m, k, n, dtype):
     assert_same(*both_ways(lambda: matrices.matmul(x, y)))
 
 
+@runs("matmul.matmul")
 @given(st.data(), sides, sides, sides, dtypes)
 def test_linear(both_ways, data, m, k, n, dtype):
     x, weight, bias = (data.draw(arrays(shape, dtype)) for shape in [(m, k), (n, k), (n,)])
     assert_same(*both_ways(lambda: matrices.linear(x, weight, bias)))
 
 
+@runs("matmul.matmul", "streams.reading_rows", "streams.reading_columns", "streams.writing")
 @given(st.data(), st.integers(1, 30), st.integers(1000, 2100), st.integers(1, 600), dtypes)
 def test_the_three_products_of_a_dense_layer_as_streams(both_ways, data, m, k, n, dtype):
     x, bias, g = (data.draw(arrays(shape, dtype)) for shape in [(m, k), (n,), (m, n)])

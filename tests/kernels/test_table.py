@@ -1,15 +1,22 @@
 """Every op in the table gives the same values and gradients on kernels as on its definition."""
 
-import platform
+import re
+from importlib import import_module
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 import glassgrad as gg
-from tests.kernels.compare import assert_same
+from glassgrad.kernels import elementwise, formulas, sums
+from tests.kernels.compare import REQUIRED, assert_same, runs, watching
 from tests.table import TABLE
 from tests.table.row import as_tensors
+
+# Their only formula is a gradient of 0, or a choice among integers.
+NO_KERNEL = {"sign", "floor", "ceil", "round", "trunc", "median along a dimension"}
 
 
 @pytest.mark.parametrize("row", TABLE, ids=lambda row: row.name)
@@ -34,7 +41,20 @@ def test_kernels_follow_the_definitions(both_ways, row):
             else:
                 np.testing.assert_array_equal(compiled, defined, strict=True)
 
-    check()
+    def must_compile(program):
+        compiled = formulas.compile_program(program)
+        assert compiled, f"{program} was left to NumPy"
+        return compiled
+
+    with (
+        mock.patch.object(elementwise, "compile_program", must_compile),
+        mock.patch.object(sums, "compile_program", must_compile),
+        watching("elementwise.evaluate", "sums.sum_of") as calls,
+    ):
+        for module in elementwise, sums:
+            module._prepare.cache_clear()
+        check()
+    assert row.name in NO_KERNEL or all(any(taken) for taken in calls.values() if taken)
 
 
 @pytest.mark.parametrize(
@@ -52,6 +72,7 @@ def test_kernels_follow_the_definitions(both_ways, row):
         ("RMSprop", {"centered": True}),
     ],
 )
+@runs("elementwise.evaluate", share=1)
 def test_optimisers_follow_their_formulas_and_spoil_no_snapshot(both_ways, name, options):
     def run():
         gg.manual_seed(0)
@@ -68,12 +89,21 @@ def test_optimisers_follow_their_formulas_and_spoil_no_snapshot(both_ways, name,
     assert_same(*both_ways(run))
 
 
-def test_on_x86_an_optimiser_drops_subnormals_and_nothing_else_does():
-    p = gg.zeros(100_000, requires_grad=True)
-    optimizer = gg.optim.Adam([p])
-    for g in [1e-36] + [0.0] * 50:
+@runs("elementwise.evaluate", share=1)
+def test_an_optimiser_drops_subnormal_running_means_and_no_other_subnormals():
+    p = gg.full((100_000,), 1e-40, requires_grad=True)
+    optimizer = gg.optim.SGD([p], lr=0, momentum=0.5)
+    for g in [1e-36] + [0.0] * 10:
         p.grad = gg.full_like(p, g)
         optimizer.step()
-    assert optimizer.state[p]["exp_avg"].any().item() != (platform.machine() in ("x86_64", "AMD64"))
-    assert (gg.full_like(p, 1e-36) * 1e-4).min() > 0
-    assert np.float32(1e-36) * np.float32(1e-4) > 0
+    assert not optimizer.state[p]["momentum_buffer"].any()
+    assert (p == 1e-40).all()
+
+
+def test_every_kernel_has_a_test_that_it_must_run_in():
+    source = "".join(path.read_text("utf-8") for path in Path(gg.__file__).parent.rglob("*.py"))
+    for path in Path(__file__).parent.glob("test_*.py"):
+        import_module(f"tests.kernels.{path.stem}")
+    declared = set(re.findall(r'@tuned\("([\w.]+)"', source))
+    assert len(declared) > 20
+    assert declared <= REQUIRED

@@ -8,9 +8,14 @@ from hypothesis import strategies as st
 from glassgrad.kernels import winograd
 from glassgrad.nn.functional.windows import lay_out
 from glassgrad.ops import convolution, pooling
-from tests.kernels.compare import arrays, assert_same, dtypes, widths
+from tests.kernels.compare import arrays, assert_same, dtypes, runs, widths
 
 often = settings(max_examples=4 * settings.default.max_examples)
+
+CONVOLUTIONS = [f"convolution.{name}" for name in ("forward", "to_input", "to_weight")]
+POOLINGS = [
+    f"pooling.{name}" for name in ("max_pool", "to_winners", "at_winners", "avg_pool", "avg_unpool")
+]
 
 
 def pairs(low, high):
@@ -42,22 +47,33 @@ def check_convolution(both_ways, data, image, windows, batch, channels, filters,
         assert_same(*both_ways(function), roundings=64)
 
 
+@runs(*CONVOLUTIONS)
 @often
 @given(st.data(), layouts(), st.integers(0, 5), widths, widths, st.integers(1, 3), dtypes)
 def test_convolution_and_its_transposes(both_ways, data, layout, batch, c, f, groups, dtype):
     check_convolution(both_ways, data, *layout, batch, c, f, groups, dtype)
 
 
+@runs(*CONVOLUTIONS)
 @given(st.data(), layouts(), st.integers(1, 5), widths, st.integers(1, 2), dtypes)
 def test_depthwise_convolution(both_ways, data, layout, batch, groups, filters, dtype):
     check_convolution(both_ways, data, *layout, batch, 1, filters, groups, dtype)
 
 
+@runs(*CONVOLUTIONS)
 @given(st.data(), layouts(), st.integers(1, 3), st.integers(1, 4), st.integers(1, 8), dtypes)
 def test_convolution_with_few_filters(both_ways, data, layout, batch, channels, filters, dtype):
     check_convolution(both_ways, data, *layout, batch, channels, filters, 1, dtype)
 
 
+@runs("convolution.widen", share=0.5)
+@given(st.data(), pairs(2, 5), st.integers(1, 4), st.integers(1, 2))
+def test_neighbouring_pixels_share_a_vector(both_ways, data, size, channels, filters):
+    windows = lay_out("test", (9, 12), size, 1, "same", 1)
+    check_convolution(both_ways, data, (9, 12), windows, 2, channels, filters, 1, np.float32)
+
+
+@runs(*CONVOLUTIONS)
 @given(st.data(), pairs(1, 4), st.integers(100, 130), st.integers(150, 200), dtypes)
 def test_convolution_of_a_few_pixels_with_many_weights(both_ways, data, image, c, f, dtype):
     check_convolution(both_ways, data, image, lay_out("test", image, 3, 1, 1, 1), 1, c, f, 1, dtype)
@@ -68,6 +84,7 @@ def test_convolution_of_a_few_pixels_with_many_weights(both_ways, data, image, c
     [(2, 1), (3, 1), (5, 1), ((3, 5), 1), (7, 1), (4, 2), (5, 2), (7, 3), ((6, 8), (1, 2))],
     ids=str,
 )
+@runs("winograd.forward", "winograd.to_weight")
 @given(st.data(), pairs(8, 21), pairs(0, 3), st.integers(1, 16), pairs(14, 70))
 def test_winograd_convolution(both_ways, size, stride, data, image, padding, batch, sides):
     windows = lay_out("test", image, size, stride, padding, 1)
@@ -77,6 +94,7 @@ def test_winograd_convolution(both_ways, size, stride, data, image, padding, bat
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
+@runs("convolution.forward")
 def test_winograd_spreads_no_nan_beyond_the_windows_that_read_it(both_ways, bad):
     x, weight = np.ones((8, 32, 16, 16), np.float32), np.ones((32, 32, 3, 3), np.float32)
     windows = lay_out("test", (16, 16), 3, 1, 1, 1)
@@ -89,6 +107,7 @@ def test_winograd_spreads_no_nan_beyond_the_windows_that_read_it(both_ways, bad)
 square = pairs(2, 15).map(lambda image: (image, lay_out("test", image, 2, 2, 0, 1)))
 
 
+@runs(*POOLINGS)
 @often
 @given(
     st.data(), layouts(ceil_mode=True) | square, st.integers(0, 3), widths, dtypes, st.booleans()

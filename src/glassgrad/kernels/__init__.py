@@ -8,6 +8,7 @@ import inspect
 import operator
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
@@ -35,10 +36,33 @@ def _count_for_a_local() -> int:
 ONLY_LOCAL = _count_for_a_local()
 
 
+class CompileError(Exception):
+    """Numba is installed, but could not make a kernel."""
+
+
 @functools.cache
 def _load(kernel: str) -> Any:
     module, name = kernel.split(".")
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    try:
+        return getattr(import_module(f"{__name__}.{module}"), name)
+    except Exception as error:
+        raise CompileError(f"{type(error).__name__}: {error}") from error
+
+
+def _run(kernel: str, *args: Any) -> Any:
+    """The kernel's result, or None. If Numba does not work, no kernel is tried again."""
+    global threshold
+    try:
+        return _load(kernel)(*args)
+    except CompileError as error:
+        threshold = sys.maxsize
+        warnings.warn(
+            "Numba does not work here, so glassgrad runs on NumPy alone, more slowly. "
+            f"Try pip install --upgrade numba, or set GLASSGRAD_FAST=0. The cause was {error}",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+        return None
 
 
 def tuned(kernel: str, work: Callable[..., int] | None = None) -> Callable[[F], F]:
@@ -51,12 +75,12 @@ def tuned(kernel: str, work: Callable[..., int] | None = None) -> Callable[[F], 
         def by_size(*args: Any) -> Any:
             for arg in args:
                 if type(arg) is ndarray and arg.size >= threshold:
-                    result = _load(kernel)(*args)
+                    result = _run(kernel, *args)
                     return definition(*args) if result is None else result
             return definition(*args)
 
         def by_work(*args: Any) -> Any:
-            result = _load(kernel)(*args) if work and work(*args) >= threshold else None
+            result = _run(kernel, *args) if work and work(*args) >= threshold else None
             return definition(*args) if result is None else result
 
         return cast(F, functools.wraps(definition)(by_work if work else by_size))
@@ -69,9 +93,9 @@ def pointwise(
 ) -> Callable[..., Any]:
     """Compute a formula of each element in one pass, with no arrays in between, if they are large.
 
-    It may use operators, `np.where` and the NumPy functions in `lanes.UFUNCS`. With `last_use`,
-    the result may overwrite the first argument if that is on offer. A formula of very many `steps`
-    goes to its kernel at that fraction of the usual size.
+    That takes a formula of operators, `np.where` and the NumPy functions in `lanes.UFUNCS`; any
+    other runs on NumPy. With `last_use`, the result may overwrite the first argument if that is on
+    offer. A formula of very many `steps` goes to its kernel at that fraction of the usual size.
     """
 
     def run(*args: Any) -> Any:
@@ -81,7 +105,7 @@ def pointwise(
                 spare = last_use and id(args[0]) == _on_offer
                 if spare:
                     _on_offer = 0  # not again to the formula's parts, should the kernel decline
-                result = _load("elementwise.evaluate")(formula, args, spare)
+                result = _run("elementwise.evaluate", formula, args, spare)
                 return formula(*args) if result is None else result
         return formula(*args)
 
@@ -102,13 +126,16 @@ def pointwise(
 def _arity(formula: Callable[..., Any]) -> int:
     if isinstance(inner := inspect.unwrap(formula), ufunc):
         return inner.nin  # older NumPy gives a ufunc no signature
-    kinds = [each.kind for each in inspect.signature(formula).parameters.values()]
-    return 0 if inspect.Parameter.VAR_POSITIONAL in kinds else len(kinds)
+    parameters = inspect.signature(formula).parameters.values()
+    fixed = all(
+        each.default is each.empty and each.kind != each.VAR_POSITIONAL for each in parameters
+    )
+    return len(parameters) if fixed else 0
 
 
 def update(formula: Callable[..., Any], args: Sequence[Any], size: int, spare: bool) -> Any:
     """`p, *state = formula(g, p, *state, ...)`. It may overwrite the state, and p if `spare`."""
-    result = _load("elementwise.evaluate")(formula, args, spare) if size >= threshold else None
+    result = _run("elementwise.evaluate", formula, args, spare) if size >= threshold else None
     return formula(*args) if result is None else result
 
 

@@ -14,14 +14,17 @@ from pathlib import Path
 from types import FunctionType
 from typing import Annotated, Any, TypeAlias, get_type_hints
 
+import llvmlite
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, models, register_model
 
-from glassgrad.kernels import lanes
+from glassgrad.kernels import CompileError, lanes
+from glassgrad.kernels.cache import cache_for
 
 # What a kernel's arguments can be besides `int`: arrays of the kernel's dtype, arrays of int64,
 # and a Python object that is fixed when the kernel is compiled.
@@ -29,10 +32,11 @@ Floats: TypeAlias = Annotated[Any, "floats"]
 Table: TypeAlias = Annotated[Any, "table"]
 Fixed: TypeAlias = Annotated[Any, "fixed"]
 
-# Numba checks only a function's own file for changes, and its index files are not safe against
-# two processes that add different versions. So each version of a kernel has a name of its own.
+# Numba checks only a function's own file for changes. So each version of a kernel has a name of its
+# own, from all that goes into it.
 _SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-_BUILD = hashlib.sha256(b"".join(_SOURCES) + repr(lanes.TARGET).encode()).hexdigest()
+_TOOLS = lanes.TARGET, sys.version, numba.__version__, llvmlite.__version__, np.__version__
+_BUILD = hashlib.sha256(b"".join(_SOURCES) + repr(_TOOLS).encode()).hexdigest()
 
 _fixed: dict[str, Any] = {}
 
@@ -85,21 +89,32 @@ def traced(function: Callable[..., Any], result: Any = types.void) -> Any:
     return intrinsic(typed)
 
 
+def traced_as(result: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`traced`, for a function that returns a value of this Numba type."""
+    return functools.partial(traced, result=result)
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper that Numba pastes into the kernels that call it."""
     return numba.njit(inline="always")(function)
 
 
-def compile_cached(compiler: Any, function: Any, signature: Any, **options: Any) -> Any:
-    """Compile with `numba.njit` or `numba.cfunc`, through the cache if a folder is writable."""
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def _versioned(function: Any, signature: Any) -> Any:
     version = hashlib.sha256(f"{_BUILD}{signature}".encode()).hexdigest()[:16]
     copy = FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = copy.__name__ = f"{function.__name__}_{version}"
-    options.update(error_model="numpy", _nrt=False)
-    try:
-        return compiler(signature, cache=True, **options)(copy)
-    except Exception:  # no writable folder, a full disk or a damaged file; other errors recur
-        return compiler(signature, **options)(copy)
+    return copy
+
+
+def entry_point(function: Any, signature: Any) -> Any:
+    """Compile a function for Python to call. It runs without the GIL."""
+    function = _versioned(function, signature)
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    compiled._cache = cache_for(function)
+    return compiled.compile(signature)
 
 
 _alive: list[Any] = []  # the machine code lasts as long as its object
@@ -107,8 +122,15 @@ _alive: list[Any] = []  # the machine code lasts as long as its object
 
 def address_of(body: Any, arguments: Any) -> int:
     """Where the machine code of a kernel starts. `arguments` is a Numba tuple type."""
-    signature = types.void(types.int64, types.int64, types.CPointer(arguments))
-    _alive.append(compiled := compile_cached(numba.cfunc, body, signature))
+    signature = (types.int64, types.int64, types.CPointer(arguments)), types.void
+    body = _versioned(body, signature)
+    try:
+        compiled: Any = CFunc(body, signature, {}, dict(_OPTIONS))
+        compiled._cache = cache_for(body)
+        compiled.compile()
+    except Exception as error:
+        raise CompileError(f"{type(error).__name__}: {error}") from error
+    _alive.append(compiled)
     return int(compiled.address)
 
 

@@ -104,7 +104,7 @@ def _pack_columns(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, 
 def _asking_ahead(depth: Any, line: Pointer, far: Any, pace: Any, wide: bool) -> Iterator[Any]:
     """The steps of k. At each, a cache line is asked for, or the `pace` elements of a stream."""
     cache_line = 64 // line.dtype.itemsize
-    if not wide:  # a narrow tile has no loads to spare
+    if not wide:
         for at in span(0, pace * depth, cache_line):
             (line + at).prefetch()
         yield from span(0, depth)
@@ -120,6 +120,8 @@ def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -
     """Work down a strip of `vectors` vectors, one tile at a time."""
     column, columns, start, depth, ahead, stream = strip
     lanes, height = b.lanes, TILE_ROWS[vectors]
+    # Only the widest tile of AVX-512 has loads to spare for asking ahead while k runs.
+    prefetching = vectors == 4
     parts = [(at * lanes, None) for at in range(vectors - 1)]
     parts.append(((vectors - 1) * lanes, columns - (vectors - 1) * lanes))
     a, out = p.a + job.a + (column if p.depthwise else 0), p.out + job.out + column
@@ -138,10 +140,10 @@ def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -
         rows = [p.rows[job.rows + least(top + i, job.m - 1)] for i in range(height)]
         biases = [(bias + at).load(biased - at) for at, _ in parts]
         tile = [[Cell(each) for each in biases] for _ in rows]
-        for k in _asking_ahead(depth, line, far, job.pace, vectors == WIDEST):
+        for k in _asking_ahead(depth, line, far, job.pace, prefetching):
             factors = [(b + k * b_row + at).load() for at, _ in parts]
             source = a + steps[k]
-            if vectors == WIDEST:
+            if prefetching:
                 (source + rows[0] + 2 * lanes).prefetch(1)  # for later tiles of a transposed `a`
             for row, sums in zip(rows, tile, strict=True):
                 scalar = None if p.depthwise else (source + row).splat()

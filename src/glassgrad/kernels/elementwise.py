@@ -26,7 +26,9 @@ def _prepare(
     tasks = blocks.size * -(-rows.size // height) * -(-columns.size // width)
 
     program = Program(formula, dtype, walks.operand_dtypes(described), None, False)
-    address, results = compile_program(program)
+    if not (compiled := compile_program(program)):
+        return lambda *_: None
+    address, results = compiled
     table = walks.table([blocks, rows, columns], (height, width), None, results or 1)
     conversions = list(walk.conversions.items())
     result = walk.shape, dtype, walk.strides(dtype.itemsize)

@@ -7,8 +7,8 @@ its strides between blocks, rows and columns. The last of those is 0 or 1.
 
 import functools
 import hashlib
+import inspect
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numba
@@ -71,12 +71,6 @@ def _along_row(operand: Any, strides: Any, block: Any, row: Any, width: int) -> 
     return lambda column: start + column * to_column
 
 
-def _across_lanes(combine: Any, value: Lanes, width: int) -> Any:
-    for bit in range(width.bit_length() - 1):
-        value = combine(value, value.shuffle(value, [lane ^ 1 << bit for lane in range(width)]))
-    return value
-
-
 @traced
 def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, right: Any) -> None:
     program, table, *arrays = args
@@ -90,12 +84,14 @@ def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, ri
             yield at, count, _listed(program.apply([place(at) for place in places], count))
 
     if program.reducer is None:
-        # Several results are an optimiser's. Its running means decay into subnormals.
-        with lanes.without_subnormals() if len(arrays) > inputs + 1 else nullcontext():
-            for row in span(top, bottom):
-                for at, count, results in results_of(row):
-                    for out, result in zip(arrays[inputs:], results, strict=True):
-                        (out + (block * to_block + row * to_row) + at).store(result, count)
+        tiny = float(np.finfo(program.dtype).tiny)
+        for row in span(top, bottom):
+            for at, count, (first, *state) in results_of(row):
+                # Further results are an optimiser's running means. They would decay into subnormals
+                # and stay there, and those cost many times the usual.
+                results = first, *[select(np.abs(each) < tiny, 0, each) for each in state]
+                for out, result in zip(arrays[inputs:], results, strict=True):
+                    (out + (block * to_block + row * to_row) + at).store(result, count)
         return
 
     combine, partials = program.reducer.combine, [out + task * to_block for out in arrays[inputs:]]
@@ -109,7 +105,7 @@ def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, ri
                         term = select(lanes.first_lanes(count, width), term, neutral)
                     total.now = combine(total.now, term)
             for partial, total in zip(partials, totals, strict=True):
-                partial[row - top] = _across_lanes(combine, total.now, width)
+                partial[row - top] = total.now.reduce(combine)
     else:
         for at, count in vectors(left, right, width):
             for partial in partials:
@@ -139,17 +135,53 @@ def _kind(dtype: np.dtype[Any] | None) -> Any:
     return types.CPointer(types.int8 if dtype.kind == "b" else numba.from_dtype(dtype))
 
 
-@functools.cache
-def compile_program(program: Program) -> tuple[int, int]:
-    """The kernel's address, and the length of the formula's tuple: 0 if it gives one array."""
-    kinds = [_kind(dtype) for dtype in program.operands]
-    # The formula's instructions are its name in the cache. So equal formulas share a kernel, and
-    # an edit to anything that a formula calls makes a new one.
+def _is_fixed(value: Any) -> bool:
+    """Whether `value` is a part of NumPy, Python's arithmetic or glassgrad."""
+    value = inspect.unwrap(value.func if isinstance(value, functools.partial) else value)
+    name = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+    libraries = "glassgrad", "numpy", "math", "operator", "_operator"
+    return isinstance(value, np.ufunc) or str(name).partition(".")[0] in libraries
+
+
+def _may_change(formula: Any) -> bool:
+    """Whether a user's formula reads more than its arguments. A kernel would freeze what it saw."""
+    if _is_fixed(formula):
+        return False
+    if not inspect.isfunction(formula := inspect.unwrap(formula)):
+        return True
+    code, read = formula.__code__, inspect.getclosurevars(formula)
+    outside = [*read.nonlocals.values(), *read.globals.values(), *(formula.__defaults__ or ())]
+    hidden = "random" in code.co_names or any(map(inspect.iscode, code.co_consts))
+    return hidden or not all(map(_is_fixed, outside))
+
+
+def _trace(program: Program, kinds: Sequence[Any]) -> tuple[Any, Any]:
+    """The formula's instructions and its results. It raises if `Lanes` lacks what that calls."""
     context = cpu_target.target_context
     signature = ir.FunctionType(ir.VoidType(), [context.get_value_type(kind) for kind in kinds])
     function = ir.Function(ir.Module(), signature, "formula")
     with global_compiler_lock, lanes.writing(ir.IRBuilder(function.append_basic_block())):
         given = program.apply([lanes.traced_value(arg) for arg in function.args], None)
+    if not all(isinstance(result, Lanes) for result in _listed(given)):
+        raise TypeError("A kernel's results are floats that depend on its operands.")
+    return function, given
+
+
+@functools.cache
+def compile_program(program: Program) -> tuple[int, int] | None:
+    """The kernel's address, and the length of the formula's tuple: 0 if it gives one array.
+
+    None if only NumPy can run the formula.
+    """
+    kinds = [_kind(dtype) for dtype in program.operands]
+    if _may_change(program.formula):
+        return None
+    try:
+        function, given = _trace(program, kinds)
+    except Exception:  # If the formula itself is at fault, NumPy will say so.
+        return None
+    # The formula's instructions are its name in the cache. So equal formulas share a kernel, and
+    # an edit to anything that a formula calls makes a new one.
     results = [result.value.get_reference() for result in _listed(given)]
     fixed = fixed_type(
         hashlib.sha256(f"{function}{results}{program[1:]}".encode()).hexdigest(), program

@@ -112,6 +112,9 @@ class Int(Traced):
     def splat(self, lanes: int) -> Int:
         return Int(_splat(self.value, lanes))
 
+    def trailing_zeros(self) -> Int:
+        return Int(code.cttz(self.value, ir.IntType(1)(1)))
+
 
 class Mask(Traced):
     """A truth value, or one in each lane."""
@@ -125,6 +128,10 @@ class Mask(Traced):
     def any(self) -> Mask:
         name = f"llvm.vector.reduce.or.{_suffix(self.value.type)}"
         return Mask(_call(name, ir.IntType(1), self.value))
+
+    def bits(self) -> Int:
+        """A number with a bit for each lane."""
+        return Int(code.zext(code.bitcast(self.value, ir.IntType(self.value.type.count)), I64))
 
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
         return select(*args) if function is np.where else NotImplemented
@@ -198,6 +205,16 @@ class Lanes(Traced):
         order = ir.VectorType(I32, len(picks))(picks)
         return Lanes(code.shuffle_vector(self.value, other.value, order))
 
+    def reduce(self, combine: Callable[[Lanes, Lanes], Lanes]) -> Lanes:
+        """All the lanes combined, in each lane."""
+        lanes, value = range(self.value.type.count), self
+        for bit in range(len(lanes).bit_length() - 1):
+            value = combine(value, value.shuffle(value, [lane ^ 1 << bit for lane in lanes]))
+        return value
+
+    def first(self) -> Traced:
+        return Traced(code.extract_element(self.value, I32(0)))
+
     def __array_ufunc__(self, function: Any, method: str, *args: Any) -> Any:
         if method != "__call__" or function not in UFUNCS:
             return NotImplemented
@@ -242,9 +259,9 @@ class Pointer(Traced):
         return traced_value(code.load((self + offset).value))
 
     def __setitem__(self, offset: Any, value: Any) -> None:
-        """Store a Python number, or the first of some lanes."""
-        traced = isinstance(value, Lanes)
-        scalar = code.extract_element(value.value, I32(0)) if traced else self.element(value)
+        """Store a number, or the first of some lanes."""
+        value = value.first() if isinstance(value, Lanes) else value
+        scalar = value.value if isinstance(value, Traced) else self.element(value)
         code.store(scalar, (self + offset).value)
 
     def splat(self, lanes: int | None = None) -> Any:
@@ -342,26 +359,6 @@ def span(start: Any, stop: Any, step: Any = 1) -> Iterator[Any]:
     )
     loop.operands = (loop, hint)
     body.terminator.set_metadata("llvm.loop", loop)
-
-
-@contextmanager
-def without_subnormals() -> Iterator[None]:
-    """Take the numbers below the dtype's `tiny` for 0. On x86 they cost many times the usual."""
-    if not TARGET[0].startswith("x86"):
-        yield
-        return
-
-    def control(instruction: str, room: Any) -> None:
-        address = code.bitcast(room, ir.IntType(8).as_pointer())
-        _call(f"llvm.x86.sse.{instruction}", ir.VoidType(), address)
-
-    before = cgutils.alloca_once(code, I32)
-    control("stmxcsr", before)
-    flush_results, flush_operands = 1 << 15, 1 << 6
-    during = code.or_(code.load(before), I32(flush_results | flush_operands))
-    control("ldmxcsr", cgutils.alloca_once_value(code, during))
-    yield
-    control("ldmxcsr", before)
 
 
 def when(condition: Mask) -> Any:

@@ -68,6 +68,26 @@ def of_output(output: Shape, windows: Windows) -> Array:
     return _table(y, x, *output)
 
 
+def of_windows(windows: Windows) -> Array:
+    """(outputs, taps): where each pixel of each window of a patch stands in `of_image`'s table."""
+    found = []
+    for axis, size in zip(axes(windows), windows.size, strict=True):
+        wanted = np.arange(axis.outputs)[:, None] * axis.stride + np.arange(size)
+        places = axis.places(np.zeros(1, int), SIDE).ravel()
+        found.append(np.divmod((wanted[..., None] == places).argmax(-1), SIDE))
+    (phase_y, y), (phase_x, x) = found
+    down = (phase_y * len(axis.phases) * SIDE + y) * SIDE
+    table: Array = down[:, None, :, None] + (phase_x * SIDE**2 + x)[:, None]
+    return table.astype(np.int64, order="C")
+
+
+def of_taps(windows: Windows) -> tuple[Array, Array]:
+    """For each tap of a filter: its phase, and its place among that phase's taps."""
+    y, x = (axis.places(np.zeros(1, int), axis.taps) for axis in axes(windows))
+    table = _table(y, x, *windows.size, 1)
+    return np.divmod(np.argsort(table, None)[(table < 0).sum() :], table.shape[1])
+
+
 def of_filters(channels: int, filters: int, windows: Windows) -> Array:
     """A patch for each phase and channel, whose pixels are the taps of all the filters."""
     y, x = (axis.places(np.zeros(1, int), axis.taps) for axis in axes(windows))

@@ -44,7 +44,9 @@ def _prepare(
     piece = height if along_columns else width
 
     program = Program(formula, dtype, walks.operand_dtypes(described), reducer, along_columns)
-    address, results = compile_program(program)
+    if not (compiled := compile_program(program)):
+        return lambda _: None
+    address, results = compiled
     table = walks.table([blocks, rows, columns], (height, width), (piece, 0, 0), results or 1)
     conversions = list(walk.conversions.items())
     tasks, kept, strides = math.prod(grid), walk.kept, walk.strides(dtype.itemsize)

@@ -15,7 +15,6 @@ import sys
 import threading
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -23,7 +22,7 @@ from numba.core import cgutils
 from numba.extending import NativeValue, models, register_model, unbox
 
 from glassgrad.kernels import MOST_THREADS, get_num_threads, lanes, memory
-from glassgrad.kernels.compiler import call, compile_cached, inlined, traced
+from glassgrad.kernels.compiler import call, entry_point, inlined, traced
 
 # The board that the threads share. Words that different threads write are 128 bytes apart.
 LINE = 16
@@ -164,12 +163,6 @@ def _serve(words: Any) -> None:
             wait_a_moment(board, spins)
 
 
-def _entry_point(function: Any) -> Any:
-    signature = types.void(WordsType(types.int64))
-    options = {"nogil": True, "no_cfunc_wrapper": True}
-    return compile_cached(numba.njit, function, signature, **options).get_overload(signature)
-
-
 class Workers:
     def __init__(self) -> None:
         self.board = memory.aligned(8 * (NEXT + MOST_THREADS * LINE)).view(np.int64)
@@ -202,7 +195,10 @@ class Workers:
             while len(self.threads) < team - 1:
                 number = len(self.threads) + 1
                 thread = threading.Thread(None, self._run, "glassgrad", [number], daemon=True)
-                thread.start()
+                try:
+                    thread.start()
+                except RuntimeError:  # The system allows no more. The others take on its tasks.
+                    break
                 self.threads.append(thread)
             self.flags[ASLEEP] = 0
             self.alarm.notify_all()
@@ -218,7 +214,7 @@ class Workers:
             self.flags[QUIT], self.flags[ASLEEP] = 0, 1
 
 
-start, serve = _entry_point(_launch), _entry_point(_serve)
+start, serve = (entry_point(each, types.void(WordsType(types.int64))) for each in (_launch, _serve))
 workers = Workers()
 atexit.register(workers.dismiss)
 if hasattr(os, "register_at_fork"):

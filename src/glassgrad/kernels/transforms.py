@@ -1,8 +1,14 @@
-"""The transforms of Winograd's convolution, between patches and planes."""
+"""The transforms of Winograd's convolution, between patches and planes.
+
+Beside the 36 planes of the method there is one of squared sizes. A transform writes each channel's
+sum of squares there, and the product adds those up as it does the rest. The transform back turns
+that into an estimate of its results' rounding error, which `mending` reads.
+"""
 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,16 +16,20 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 
 from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, traced
-from glassgrad.kernels.lanes import AHEAD, Cell, Lanes, select, span, when
+from glassgrad.kernels.lanes import AHEAD, Cell, Lanes, select, span, vectors, when
 from glassgrad.kernels.layout import Array
 from glassgrad.kernels.patches import SIDE
 
 FLOAT32 = np.dtype(np.float32)
-PLANES = SIDE**2
+SIZES = SIDE**2  # the number of the plane of sizes
+PLANES = SIZES + 1
 
 # The polynomials are evaluated here and at infinity. Points nearer to 1 in size than the usual
 # 0, ±1, ±2 keep the transforms' entries alike, and so the rounding error smaller.
 POINTS = (0, 0.625, -0.625, 1.5, -1.5)
+
+# Squared sizes are scaled up and, unless they are 0, rounded up, so that no product underflows.
+SCALE, LEAST = 2.0**30, 2.0**-74
 
 
 def _matrix(name: str, side: int) -> Array:
@@ -30,6 +40,24 @@ def _matrix(name: str, side: int) -> Array:
         return np.array([*([*polyfromroots(rest), 0] for rest in others), polyfromroots(POINTS)])
     powers = np.vstack([np.vander(POINTS, side, increasing=True), np.eye(side)[-1]])
     return powers / np.array([*spans, 1])[:, None] if name == "filter" else powers
+
+
+def _plane_sizes(name: str, side: int) -> Array:
+    """Along one axis, the usual size of each plane of a product whose factors have a norm of 1."""
+    factors = _matrix("image", SIDE), _matrix(_OTHER[name], SIDE + 1 - side)
+    sizes: Array = np.prod([np.sqrt(np.square(each).mean(1)) for each in factors], 0)
+    return sizes
+
+
+_OTHER = {"output": "filter", "filter": "output"}
+
+
+def gains(name: str, sides: Sequence[int]) -> Array:
+    """For each pixel of a patch, how much the transform back magnifies the planes' rounding."""
+    down, across = (
+        np.linalg.norm(_matrix(name, n).T * _plane_sizes(name, n), axis=1) for n in sides
+    )
+    return np.outer(down, across).astype(FLOAT32)
 
 
 class Transform(NamedTuple):
@@ -50,30 +78,69 @@ class Transform(NamedTuple):
     kind: Fixed  # what the patches are of, their sides, and whether to go back from the planes
 
 
-def _times(matrix: Array, values: Sequence[Any]) -> list[Any]:
-    """A matrix times a vector, with no work for its zeros and ones."""
-    results = []
-    for row in matrix.round(12).tolist():
-        terms = sorted(zip(row, values, strict=True), key=lambda term: term[0] != 1)
-        first, *rest = [
-            value if factor == 1 else factor * value for factor, value in terms if factor
-        ]
-        results.append(sum(rest, first))
-    return results
+def _combination(factors: Sequence[float], values: Sequence[Any]) -> Any:
+    """A sum of products, with no work for factors of 0 and 1."""
+    terms = sorted(zip(factors, values, strict=True), key=lambda term: term[0] != 1)
+    first, *rest = [value if factor == 1 else factor * value for factor, value in terms if factor]
+    return sum(rest, first)
+
+
+def _to_planes(matrix: Array, values: Sequence[Any]) -> list[Any]:
+    """The matrix times the values. Opposite points share their even and their odd terms."""
+    rows, results = matrix.round(12), []
+    for plus, minus in rows[1:5].reshape(2, 2, -1):
+        even = _combination(((plus + minus) / 2).tolist(), values)
+        odd = (plus - minus) / 2
+        if not odd.any():  # a filter of one tap
+            results += [even, even]
+            continue
+        scale = odd[odd.nonzero()[0][-1]].item()
+        rest = _combination((odd / scale).tolist(), values)
+        results += [even + scale * rest, even - scale * rest]
+    return [
+        _combination(rows[0].tolist(), values),
+        *results,
+        _combination(rows[5].tolist(), values),
+    ]
+
+
+def _from_planes(matrix: Array, values: Sequence[Any]) -> list[Any]:
+    """The adjoint. A row takes either the sums of opposite points, or their differences."""
+    zero, a, minus_a, b, minus_b, infinity = values
+    halves = [zero, a + minus_a, b + minus_b, infinity], [zero, a - minus_a, b - minus_b, infinity]
+    columns = matrix.round(12)[[0, 1, 3, 5]].T.tolist()
+    return [_combination(column, halves[power % 2]) for power, column in enumerate(columns)]
+
+
+def _squares(values: Sequence[Any]) -> Any:
+    return sum([value * value for value in values[1:]], values[0] * values[0])
+
+
+def _error(factors: Any, planes: Any, name: str) -> Any:
+    """What rounding is in proportion to, given the squared sizes of a product's factors and planes.
+
+    The two are alike for terms of random signs. Planes far larger than that come from channels
+    that are copies of each other, whose rounding errors add up as well.
+    """
+    if name == "filter":
+        return np.sqrt(factors + planes)
+    size = np.maximum(factors + 0.4 * planes, 2 * (planes - factors))
+    return select(factors == 0, 0, size / np.sqrt(factors))
 
 
 @traced
 def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
     name, (height, width), back = p.kind
-    down, across = (_matrix(name, n).T if back else _matrix(name, n) for n in (height, width))
-    lanes = p.planes.lanes
+    down, across = _matrix(name, height), _matrix(name, width)
+    times = _from_planes if back else _to_planes
+    (rows_in, columns_in), columns_out = ((SIDE, SIDE), width) if back else ((height, width), SIDE)
+    lanes, zero = p.planes.lanes, Lanes.full(0, FLOAT32)
     table, pixels = p.table + patch * height * width, p.patches + image * p.image_size
     planes = p.planes + row * p.channels
-    between = p.planes.scratch(PLANES * lanes)
-    probe = Cell(Lanes.full(0, FLOAT32))
+    between, squares = p.planes.scratch(SIZES * lanes), p.planes.scratch(SIDE * lanes)
+    probe = Cell(zero)
 
-    for at in span(0, p.channels, lanes):
-        count = p.channels - at
+    for at, count in vectors(0, p.channels, lanes):
 
         def pixel(y: Any, x: Any, at: Any = at) -> Any:
             offset = table[y * width + x]
@@ -88,19 +155,39 @@ def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
             for y in span(max(height - 4, 0), height):
                 for x in range(width)[-4:]:
                     (pixel(y, x) + AHEAD).prefetch()
-        for y in span(0, down.shape[1]):
-            line = [source(y, x).load(count) for x in range(across.shape[1])]
-            for x, value in enumerate(_times(across, line)):
+        size, total, bits = Cell(zero), Cell(zero), Cell(zero.bits())
+        for y in span(0, rows_in):
+            line = [source(y, x).load(count) for x in range(columns_in)]
+            for x, value in enumerate(times(across, line)):
                 (between + (x * SIDE + y) * lanes).store(value)
-        for x in span(0, len(across)):
-            line = [(between + (x * SIDE + y) * lanes).load() for y in range(down.shape[1])]
-            results = _times(down, line)
             if back:
-                probe.now += sum(results[1:], results[0]) * 0
+                scales = (SCALE / _plane_sizes(name, width)).tolist()
+                (squares + y * lanes).store(_squares([*map(operator.mul, scales, line)]))
+            else:
+                size.now += _squares(line)
+                for value in line:
+                    total.now += value
+                    bits.now |= value.bits()
+        for x in span(0, columns_out):
+            line = [(between + (x * SIDE + y) * lanes).load() for y in range(rows_in)]
+            results = times(down, line)
+            if back:
                 bias = (p.bias + at).load(count)
                 results = [value + bias for value in results]
             for y, value in enumerate(results):
                 target(y, x).store(value, count)
+        sizes = plane(SIDE, 0)
+        if back:
+            rows = [(squares + y * lanes).load() for y in range(SIDE)]
+            mean = _combination((_plane_sizes(name, height) ** -2 / SIZES).tolist(), rows)
+            error = _error(sizes.load(count), mean, name) * (1 / SCALE)
+            sizes.store(error, count)
+            probe.now += error * 0
+        else:
+            if name == "filter":  # Taps of one sign crowd into a few planes.
+                size.now = np.maximum(size.now, total.now * total.now / 2)
+            used = zero.from_bits(bits.now) != 0
+            sizes.store(select(used, size.now * SCALE + LEAST, 0), count)
     if back:
         with when((probe.now != probe.now).any()):
             p.spoiled[0] = 1

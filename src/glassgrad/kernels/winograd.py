@@ -5,8 +5,9 @@ convolution is a plain product over the channels. A last transform gives the out
 lie within the patch: 4x4 of them for a 3x3 filter, and 2x2 for a 5x5. `patches` takes larger and
 strided filters apart into such ones.
 
-A transform mixes a whole patch, so a NaN or an infinity would reach outputs that never read it.
-Each function here therefore reports a result that is not finite, and the caller starts afresh.
+A transform mixes a whole patch, and `mending` sees to the rounding errors that come of that. A NaN
+or an infinity would reach outputs that never read it too, so each function here reports one, and
+the caller starts afresh.
 """
 
 from __future__ import annotations
@@ -17,13 +18,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numba import types
 
-from glassgrad.kernels import contraction, get_num_threads, layout, memory, patches, sums
+from glassgrad.kernels import contraction, get_num_threads, layout, memory, mending, patches, sums
 from glassgrad.kernels.compiler import Floats, Table, kernel, run_task, traced
 from glassgrad.kernels.contraction import Job, cuts
 from glassgrad.kernels.layout import Array, Shape, offsets
+from glassgrad.kernels.mending import mend_patch
 from glassgrad.kernels.plans import remembered
 from glassgrad.kernels.threads import launch
-from glassgrad.kernels.transforms import FLOAT32, PLANES, transform
+from glassgrad.kernels.transforms import FLOAT32, PLANES, SIZES, gains, transform
 
 if TYPE_CHECKING:
     from glassgrad.ops.windows import Windows
@@ -41,6 +43,12 @@ class Blocks(NamedTuple):
     zeros: Floats
     bias: Floats
     spoiled: Table
+    weights: Floats  # (filters, taps, channels), for `mending`, as the next five are
+    queues: Table
+    least: Floats
+    slots: Table
+    pixels: int
+    taps: int
     to_weight: int
     x_kernel: int
     y_kernel: int
@@ -69,6 +77,7 @@ class Blocks(NamedTuple):
 
 
 shifted = traced(lambda array, offset: array + offset, types.CPointer(types.float32))
+shifted_table = traced(lambda array, offset: array + offset, types.CPointer(types.int64))
 
 
 @kernel(Blocks)
@@ -92,6 +101,10 @@ def _run_blocks(task: int, thread: int, args: Any) -> None:
         run_task(p.product_kernel, p.blocks[3 * block + 2], thread, (xs, b, out, out, 0, *tables))
         if not p.to_weight:
             run_task(p.y_kernel, 0, thread, y)
+            queue = shifted_table(p.queues, thread * PLANES * p.outputs)
+            for patch in range(0 if p.spoiled[0] else count):
+                errors = shifted(ys, SIZES * p.y_plane + patch * p.outputs)
+                mend_patch(p, first + patch, errors, queue)
 
 
 def suits(x: Array, filters: int, windows: Windows, groups: int) -> bool:
@@ -107,13 +120,19 @@ def _pays(windows: Windows, batch: int, channels: int, filters: int) -> bool:
     height, width = windows.grid
     count = batch * -(-height // down.outputs) * -(-width // across.outputs)
     direct = batch * height * width * math.prod(windows.size)
-    saving = direct / (PLANES * count * len(down.phases) * len(across.phases))
+    saving = direct / (patches.SIDE**2 * count * len(down.phases) * len(across.phases))
     return min(channels, filters) >= 16 and count >= 32 and saving > 2
 
 
 def _spaced(size: int) -> int:
     """An odd number of cache lines, so that the planes fall into different sets of the cache."""
     return (-(-size // 16) | 1) * 16
+
+
+def _shuffled(channels: int) -> Array:
+    """The order in which channels are added. If a run of them cancelled a later run, the running
+    sum would grow, and its rounding with it, far beyond what the result shows."""
+    return np.argsort(np.arange(channels) * (math.sqrt(5) - 1) / 2 % 1).astype(np.int64)
 
 
 @remembered
@@ -138,7 +157,7 @@ def _plan(x: Shape, y: Shape, windows: Windows, to_weight: bool, threads: int) -
     if to_weight:
         tables = offsets((channels, 1)), offsets((longest, channels)), offsets((channels, filters))
     else:
-        tables = offsets((longest, channels)), offsets((channels, 1)), offsets((longest, filters))
+        tables = offsets((longest, channels)), _shuffled(channels), offsets((longest, filters))
     jobs = [
         [
             Job(channels, filters, length, at * x_plane, at * y_plane, at * weights, 0, 0, adding)
@@ -149,10 +168,16 @@ def _plan(x: Shape, y: Shape, windows: Windows, to_weight: bool, threads: int) -
         for length, adding in variants
     ]
     product = contraction.tabulate(*tables, jobs, filters)
+    if to_weight:
+        taps = [axis.taps for axis in patches.axes(windows)]
+        least = mending.least_sizes(gains("filter", taps), total // len(tasks), longest)
+    else:
+        least = mending.least_sizes(gains("output", outputs), channels)
     return (
         len(tasks),
         threads * (PLANES * x_plane + (PLANES + 1) * y_plane),
         weights,
+        *(least, patches.of_windows(windows), math.prod(outputs), math.prod(windows.size)),
         to_weight,
         transform(FLOAT32, ("image", (patches.SIDE,) * 2, False)),
         transform(FLOAT32, ("output", outputs, not to_weight)),
@@ -169,7 +194,9 @@ def _plan(x: Shape, y: Shape, windows: Windows, to_weight: bool, threads: int) -
 def _plan_filters(channels: int, filters: int, windows: Windows, back: bool) -> tuple[int, Array]:
     taps = tuple(axis.taps for axis in patches.axes(windows))
     table = patches.of_filters(channels, filters, windows)
-    return transform(FLOAT32, ("filter", taps, back)), table
+    return transform(FLOAT32, ("filter", taps, back)), table if back else table[
+        _shuffled(len(table))
+    ]
 
 
 def _transform_filters(
@@ -187,31 +214,44 @@ def _transform_filters(
 
 
 def _run(
-    x: Array, y: Array, windows: Windows, planes: Array | None, bias: Any, spoiled: Array
-) -> Array:
+    x: Array, y: Array, windows: Windows, filters: Array | None, bias: Any, spoiled: Array
+) -> tuple[Array, Array]:
+    """The filters' planes, and `least_sizes`. Without `filters` those are of their gradient."""
     threads = get_num_threads()
-    tasks, room, size, *plan = _plan(x.shape, y.shape, windows, planes is None, threads)
-    if planes is None:
-        planes = memory.empty((tasks, PLANES, size), FLOAT32)
+    tasks, room, size, *plan = _plan(x.shape, y.shape, windows, filters is None, threads)
+    if filters is None:
+        planes = weights = memory.empty((tasks, PLANES, size), FLOAT32)
+    else:
+        planes = _transform_filters(filters, windows, None, spoiled)
+        weights = layout.contiguous(filters.transpose(3, 0, 1, 2))
     zeros = np.zeros(max(x.shape[3], y.shape[3]), FLOAT32)
     bias = zeros if bias is None else layout.contiguous(bias)
     scratch = memory.empty((room,), FLOAT32)
-    arrays = x, y, planes, scratch, zeros, bias, spoiled
+    queues = memory.empty((threads * PLANES * y.shape[3],), np.dtype(np.int64))
+    arrays = x, y, planes, scratch, zeros, bias, spoiled, weights, queues
     launch(_run_blocks(FLOAT32), tasks, *arrays, *plan, team=threads)
-    return planes
+    return planes, plan[0]
 
 
 def forward(x: Array, filters: Array, bias: Array | None, windows: Windows, out: Array) -> bool:
-    """Fill `out`, and say whether it is finite."""
+    """Fill `out`, and say whether that succeeded."""
     spoiled = np.zeros(1, np.int64)
-    planes = _transform_filters(filters, windows, None, spoiled)
-    _run(x, out, windows, planes, bias, spoiled)
+    _run(x, out, windows, filters, bias, spoiled)
     return not spoiled[0]
+
+
+_of_taps = remembered(patches.of_taps)
 
 
 def to_weight(x: Array, y: Array, windows: Windows) -> Array | None:
     spoiled = np.zeros(1, np.int64)
-    planes = sums.of_parts(_run(x, y, windows, None, None, spoiled))
+    parts, least = _run(x, y, windows, None, None, spoiled)
+    planes = sums.of_parts(parts)
     out = memory.empty((*windows.size, x.shape[3], y.shape[3]), FLOAT32)
     _transform_filters(out, windows, planes, spoiled)
-    return None if spoiled[0] else out
+    if spoiled[0]:
+        return None
+    phases, places = _of_taps(windows)
+    errors = planes[SIZES, : (phases.max() + 1) * out[0, 0].size].reshape(-1, *out.shape[2:])
+    least = (errors[phases] * least[places, None, None]).reshape(out.shape)
+    return out if mending.mend_weights(out, least, x, y, windows) else None
