@@ -159,3 +159,40 @@ def test_a_mistake_is_named_before_any_weight_moves(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fit(model, **{"train": LINE, **options})
     assert model.weight.item() == 0
+
+
+class Counting(nn.Module):
+    """Changes buffers in each way that a user can."""
+
+    def __init__(self):
+        for name in "written", "replaced", "grown":
+            self.register_buffer(name, gg.zeros(1))
+        self.register_buffer("unsaved", gg.zeros(1), persistent=False)
+
+    def forward(self, x):
+        self.written[0] += 1
+        self.unsaved.add_(1)
+        self.replaced = self.replaced + 1
+        self.grown.data = gg.zeros(len(self.grown) + 1)
+        return x
+
+
+@pytest.mark.parametrize("width", [3, 4096])
+@pytest.mark.parametrize("error", [FloatingPointError, IndexError, KeyboardInterrupt])
+def test_a_batch_that_raises_leaves_the_model_as_the_batch_before_left_it(error, width):
+    def loss(output, target):
+        if error is KeyboardInterrupt and target[0] == 2:
+            raise KeyboardInterrupt
+        return F.cross_entropy(output, target)
+
+    def values(model):
+        return [t.tolist() for t in (*model.parameters(), *model.buffers())]
+
+    model = nn.Sequential(nn.BatchNorm1d(width), Counting(), nn.Linear(width, 3))
+    twin, x, y = copy.deepcopy(model), gg.randn(8, width), gg.tensor([0, 1, 0, 1, 2, 0, 1, 0])
+    fit(twin, DataLoader(TensorDataset(x[:4], y[:4]), 4), loss=loss)
+    x[5, 0] = np.nan if error is FloatingPointError else 0
+    y[5] = 7 if error is IndexError else 0
+    with pytest.raises(error):
+        fit(model, DataLoader(TensorDataset(x, y), 4), loss=loss)
+    assert values(model) == values(twin)

@@ -14,6 +14,7 @@ from glassgrad.engine import enable_grad
 from glassgrad.nn import Module
 from glassgrad.optim import Optimizer, lr_scheduler
 from glassgrad.training import team
+from glassgrad.training.buffers import Buffers
 from glassgrad.training.history import History
 from glassgrad.training.inference import as_loader, score
 from glassgrad.training.metrics import Metrics, Score, Scorer, means
@@ -159,14 +160,20 @@ def _epoch(run: Run, report: _Report) -> None:
 def _train(run: Run, scorer: Scorer, batches: Iterable[Array]) -> None:
     run.model.train()
     scorer.reset()
+    buffers = Buffers(run.model, scorer.loss)
     for indices in batches:
-        run.optimizer.zero_grad()
-        weight = 0.0
-        if len(indices):
-            loss, weight = scorer(run.model, run.train._load(indices), len(indices))
-            if weight:
-                loss.backward()
-        if run.team.average_gradients(run.params, weight):
-            run.optimizer.step()
+        buffers.mark()
+        try:
+            run.optimizer.zero_grad()
+            weight = 0.0
+            if len(indices):
+                loss, weight = scorer(run.model, run.train._load(indices), len(indices))
+                if weight:
+                    loss.backward()
+            if run.team.average_gradients(run.params, weight):
+                run.optimizer.step()
+        except BaseException:
+            buffers.undo()
+            raise
         if isinstance(run.scheduler, lr_scheduler.OneCycleLR):
             run.scheduler.step()
