@@ -60,6 +60,15 @@ def plain(count, batch_size, weight=None):
     )
 
 
+def normalised(count):
+    """How many batches batch norm sees of so many examples, in batches of four."""
+    gg.manual_seed(0)
+    model, x = nn.BatchNorm1d(2), gg.randn(count, 2)
+    optimizer = gg.optim.SGD(model.parameters(), lr=0.1)
+    gg.fit(model, (x, x), loss=nn.MSELoss(), optimizer=optimizer, epochs=1, batch_size=4)
+    return model.num_batches_tracked.item()
+
+
 # Even shards; uneven ones; a last batch too short to share; shards of unequal class weight.
 CASES = [(16, 8), (19, 7), (17, 8), (19, 4, [1.0, 0.0, 5.0])]
 
@@ -81,6 +90,7 @@ def main(task):
         results = {"plain": [plain(*case) for case in CASES], "unbroken": noisy()}
         noisy(f"{rank}.checkpoint", epochs=2)
         results["resumed"] = noisy(f"{rank}.checkpoint")
+        results["normalised"] = [normalised(count) for count in (5, 9, 10, 11)]
         results["threads"] = gg.kernels.get_num_threads()
         gg.save(results | {"next draw": gg.rand(1).item()}, f"{rank}.results")
     elif task == "other splits":

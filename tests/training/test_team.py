@@ -56,6 +56,10 @@ def test_a_shared_run_resumes_to_the_same_bits(together):
     assert together[2][0]["resumed"] == together[2][0]["unbroken"]
 
 
+def test_no_process_is_left_with_one_example_for_batch_norm(together):
+    assert together[2][0]["normalised"] == [1, 2, 3, 3]
+
+
 def test_processes_on_one_machine_divide_its_cores(together):
     assert together[2][0]["threads"] <= max(1, os.cpu_count() // 2)
 

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from glassgrad.arrays import Array
@@ -14,6 +15,7 @@ from glassgrad.engine import enable_grad
 from glassgrad.nn import Module
 from glassgrad.optim import Optimizer, lr_scheduler
 from glassgrad.training import team
+from glassgrad.training.batches import joined_if_needed
 from glassgrad.training.buffers import Buffers
 from glassgrad.training.history import History
 from glassgrad.training.inference import as_loader, score
@@ -138,14 +140,19 @@ class _Report:
 def _epoch(run: Run, report: _Report) -> None:
     scorer = run.scorer
     epoch, lr = run.history.epochs + 1, float(run.optimizer.param_groups[0]["lr"])
-    with report.bar(run.team.shards(run.train._plan()), epoch) as batches:
-        _train(run, scorer, batches)
+    run.model.train()
+    planned = run.train._plan()
+    plan = joined_if_needed(planned, run.model, run.train)
+    with report.bar(run.team.shards(plan), epoch) as batches:
+        _train(run, batches)
+    if len(plan) < len(planned) and isinstance(run.scheduler, lr_scheduler.OneCycleLR):
+        run.scheduler.step()  # Its length was reckoned from the loader's.
     results = means(run.team.gather(scorer.sums))
     if run.team.size > 1:
         # Each process has kept batch norm's statistics of its own shards.
         run.load_weights(run.team.from_first(run.weights()))
     if run.val is not None:
-        score(run.model, run.val, run.team.shards(run.val._plan()), scorer)
+        score(run.model, run.val, scorer, run.team)
         results |= {f"val_{name}": x for name, x in means(run.team.gather(scorer.sums)).items()}
     report.results(results, epoch)
     run.history._add(results | {"lr": lr})
@@ -157,23 +164,36 @@ def _epoch(run: Run, report: _Report) -> None:
         run.scheduler.step()
 
 
-def _train(run: Run, scorer: Scorer, batches: Iterable[Array]) -> None:
-    run.model.train()
-    scorer.reset()
-    buffers = Buffers(run.model, scorer.loss)
+def _train(run: Run, batches: Iterable[Array]) -> None:
+    run.scorer.reset()
+    buffers, previous = Buffers(run.model, run.scorer.loss), np.empty(0, np.intp)
     for indices in batches:
         buffers.mark()
         try:
             run.optimizer.zero_grad()
-            weight = 0.0
-            if len(indices):
-                loss, weight = scorer(run.model, run.train._load(indices), len(indices))
-                if weight:
-                    loss.backward()
+            loss, weight = _forward(run, indices, previous, buffers)
+            if weight:
+                loss.backward()
             if run.team.average_gradients(run.params, weight):
                 run.optimizer.step()
         except BaseException:
             buffers.undo()
             raise
+        previous = indices
         if isinstance(run.scheduler, lr_scheduler.OneCycleLR):
             run.scheduler.step()
+
+
+def _forward(run: Run, indices: Array, previous: Array, buffers: Buffers) -> tuple[Any, float]:
+    if not len(indices):
+        return None, 0.0
+    try:
+        return run.scorer(run.model, run.train._load(indices), len(indices))
+    except ValueError:
+        if not len(indices) == 1 < len(previous):
+            raise
+    # `joined_if_needed` cannot foresee F.batch_norm, or a branch that runs only in training. It is
+    # too late to join the batch before, so its examples fill this one up.
+    buffers.undo()
+    filled = np.concatenate([previous[1:], indices])
+    return run.scorer(run.model, run.train._load(filled), len(filled), share=1 / len(filled))

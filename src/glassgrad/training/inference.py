@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.data import DataLoader, TensorDataset
 from glassgrad.nn import Module
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.shaping import cat
+from glassgrad.training.batches import inputs_of, joined_if_needed, needing_batches
 from glassgrad.training.metrics import Metrics, Score, Scorer, means
+from glassgrad.training.team import Team
 
 BATCH_SIZE = 64
 
@@ -35,11 +36,11 @@ def as_loader(data: Any, batch_size: int | None, *, shuffle: bool) -> DataLoader
     return loader
 
 
-def score(model: Module, loader: DataLoader, plan: Iterable[Array], scorer: Scorer) -> None:
-    """Add up the scores of the batches in `plan`."""
+def score(model: Module, loader: DataLoader, scorer: Scorer, team: Team) -> None:
+    """Add up the scores of this process's part of each batch."""
     scorer.reset()
     with model._evaluating():
-        for indices in plan:
+        for indices in team.shards(joined_if_needed(loader._plan(), model, loader)):
             if len(indices):
                 scorer(model, loader._load(indices), len(indices))
 
@@ -61,7 +62,7 @@ def evaluate(
     {'loss': 2.0}
     """
     loader, scorer = as_loader(data, batch_size, shuffle=False), Scorer(loss, metrics)
-    score(model, loader, loader._plan(), scorer)
+    score(model, loader, scorer, Team())
     return means([scorer.sums])
 
 
@@ -73,12 +74,12 @@ def predict(model: Module, data: Any, *, batch_size: int | None = None) -> Any:
     """
     if isinstance(data, list) and _holds_only_numbers(data):
         data = TensorDataset(data)
-    outputs = []
+    loader = as_loader(data, batch_size, shuffle=False)
     with model._evaluating():
-        for batch in as_loader(data, batch_size, shuffle=False):
-            parts = batch if isinstance(batch, tuple | list) else [batch]
-            outputs.append(model(*(parts[:-1] or parts)))
-    return _joined(outputs)
+        batches: Iterable[Any] = loader
+        if needing_batches(model):
+            batches = map(loader._load, joined_if_needed(loader._plan(), model, loader))
+        return _joined([model(*inputs_of(batch)) for batch in batches])
 
 
 def _holds_only_numbers(value: Any) -> bool:

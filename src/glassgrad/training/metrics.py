@@ -92,8 +92,10 @@ class Scorer:
         weight = getattr(self.loss, "weight", None)
         return labels.size if weight is None else float(weight._data[labels].sum())
 
-    def __call__(self, model: nn.Module, batch: Any, examples: int) -> tuple[Any, float]:
-        """The loss of one batch, and how much it counts."""
+    def __call__(
+        self, model: nn.Module, batch: Any, examples: int, share: float = 1
+    ) -> tuple[Any, float]:
+        """The loss of one batch, and how much it counts. `share` of its examples are new."""
         if not isinstance(batch, tuple | list) or len(batch) < 2:
             raise TypeError("Each example must be (input, target), or several inputs and a target.")
         *inputs, target = batch
@@ -104,9 +106,9 @@ class Scorer:
             if not isinstance(loss, Tensor) or loss.numel() != 1:
                 raise ValueError("The loss must return a tensor of one number: the batch's mean.")
             if weight := self._weight(target, examples):
-                self._add("loss", loss.item(), weight)
+                self._add("loss", loss.item(), weight * share)
         for name, metric in self.metrics.items():
-            self._add(name, float(metric(output, target)), examples)
+            self._add(name, float(metric(output, target)), examples * share)
         return loss, weight
 
     def _add(self, name: str, mean: float, weight: float) -> None:
