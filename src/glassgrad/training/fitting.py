@@ -19,8 +19,8 @@ from glassgrad.training.batches import joined_if_needed
 from glassgrad.training.buffers import Buffers
 from glassgrad.training.history import History
 from glassgrad.training.inference import as_loader, score
-from glassgrad.training.metrics import Metrics, Score, Scorer, means
 from glassgrad.training.run import Run
+from glassgrad.training.scoring import Metrics, Score, Scorer
 
 
 def fit(
@@ -138,7 +138,6 @@ class _Report:
 
 
 def _epoch(run: Run, report: _Report) -> None:
-    scorer = run.scorer
     epoch, lr = run.history.epochs + 1, float(run.optimizer.param_groups[0]["lr"])
     run.model.train()
     planned = run.train._plan()
@@ -147,13 +146,13 @@ def _epoch(run: Run, report: _Report) -> None:
         _train(run, batches)
     if len(plan) < len(planned) and isinstance(run.scheduler, lr_scheduler.OneCycleLR):
         run.scheduler.step()  # Its length was reckoned from the loader's.
-    results = means(run.team.gather(scorer.sums))
+    results = run.scorer.means(run.team)
     if run.team.size > 1:
         # Each process has kept batch norm's statistics of its own shards.
         run.load_weights(run.team.from_first(run.weights()))
     if run.val is not None:
-        score(run.model, run.val, scorer, run.team)
-        results |= {f"val_{name}": x for name, x in means(run.team.gather(scorer.sums)).items()}
+        scores = score(run.model, run.val, run.scorer, run.team)
+        results |= {f"val_{name}": x for name, x in scores.items()}
     report.results(results, epoch)
     run.history._add(results | {"lr": lr})
     if run.history.best_epoch == epoch:

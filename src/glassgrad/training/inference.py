@@ -11,7 +11,7 @@ from glassgrad.nn import Module
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.shaping import cat
 from glassgrad.training.batches import inputs_of, joined_if_needed, needing_batches
-from glassgrad.training.metrics import Metrics, Score, Scorer, means
+from glassgrad.training.scoring import Metrics, Score, Scorer
 from glassgrad.training.team import Team
 
 BATCH_SIZE = 64
@@ -36,13 +36,14 @@ def as_loader(data: Any, batch_size: int | None, *, shuffle: bool) -> DataLoader
     return loader
 
 
-def score(model: Module, loader: DataLoader, scorer: Scorer, team: Team) -> None:
-    """Add up the scores of this process's part of each batch."""
+def score(model: Module, loader: DataLoader, scorer: Scorer, team: Team) -> dict[str, float]:
+    """The mean scores. Each process takes its part of each batch."""
     scorer.reset()
     with model._evaluating():
         for indices in team.shards(joined_if_needed(loader._plan(), model, loader)):
             if len(indices):
                 scorer(model, loader._load(indices), len(indices))
+    return scorer.means(team)
 
 
 def evaluate(
@@ -62,8 +63,7 @@ def evaluate(
     {'loss': 2.0}
     """
     loader, scorer = as_loader(data, batch_size, shuffle=False), Scorer(loss, metrics)
-    score(model, loader, scorer, Team())
-    return means([scorer.sums])
+    return score(model, loader, scorer, Team())
 
 
 def predict(model: Module, data: Any, *, batch_size: int | None = None) -> Any:

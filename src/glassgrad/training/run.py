@@ -16,7 +16,7 @@ from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import wrap
 from glassgrad.tensors.random import rng
 from glassgrad.training.history import History
-from glassgrad.training.metrics import Scorer, name_of
+from glassgrad.training.scoring import Scorer, name_of
 from glassgrad.training.team import Team
 
 MOST_CHANGES = 8
