@@ -57,7 +57,8 @@ def both_accuracies(output: Tensor, target: Operand) -> tuple[float, float]:
         choices, classes, valid = [flat > 0, flat > 0.5], 2, ~np.isnan(flat)
     else:
         choices, classes = [scores.argmax(1)], scores.shape[1]
-        valid = ~np.isnan(scores.max(1))
+        # Looking row by row is slow, and seldom needed.
+        valid = ~np.isnan(scores.max(1)) if np.isnan(scores).any() else np.array(True)
         if labels.shape == scores.shape and np.allclose(labels.sum(1, float), 1, atol=1e-3):
             labels = labels.argmax(1)
     whole = labels.dtype.kind != "f" or (labels == labels.round()).all()

@@ -57,6 +57,10 @@ def _setting(loss: object, name: str, default: Any) -> Any:
     return getattr(loss, name, default)
 
 
+def _shape(output: Any) -> tuple[int, ...]:
+    return output.shape if isinstance(output, Tensor) else np.shape(output)
+
+
 def _is_one_of(loss: object, kinds: tuple[Any, ...]) -> bool:
     """Whether the loss is one of these modules, or the function of one."""
     function = loss.func if isinstance(loss, functools.partial) else loss
@@ -118,7 +122,7 @@ class Scorer:
 
     def _weight(self, output: Any, target: Any, examples: int) -> float:
         """What the loss divided by to make its mean."""
-        if not self._of_classes or (labels := as_tensor(target).numpy()).shape == np.shape(output):
+        if not self._of_classes or (labels := as_tensor(target).numpy()).shape == _shape(output):
             return examples
         labels = labels[labels != _setting(self.loss, "ignore_index", -100)]
         weight = _setting(self.loss, "weight", None)
@@ -140,11 +144,12 @@ class Scorer:
             if not isinstance(loss, Tensor) or loss.numel() != 1:
                 raise ValueError("The loss must return a tensor of one number: the batch's mean.")
             if weight := self._weight(output, target, examples):
-                self._add("loss", loss.item(), loss.item(), weight * share)
+                mean = loss.item()
+                self._add("loss", mean, mean, weight * share)
         for name, metric in self.metrics.items():
             as_logits, as_probabilities = _both_readings(metric, output, target)
             # Sequences have a label at each step, and may be longer in some batches.
-            steps = math.prod(np.shape(output)[2:]) if metric is accuracy else 1
+            steps = math.prod(_shape(output)[2:]) if metric is accuracy else 1
             self._add(name, as_logits, as_probabilities, examples * steps * share)
             if abs(as_logits - as_probabilities) > 0:
                 self._doubtful = model, batch, as_tensor(output)
