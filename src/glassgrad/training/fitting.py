@@ -47,7 +47,8 @@ def fit(
 
     With `patience`, training ends after that many epochs without a lower validation loss, and
     the best weights are restored. `checkpoint` is a file that is written after every epoch; if
-    it exists, training goes on from it. Under `mpiexec`, the processes share out each batch.
+    it exists, training goes on from it, and that of another run is refused. Under `mpiexec`, the
+    processes share out each batch.
 
     >>> import glassgrad as gg
     >>> model, x = gg.nn.Linear(1, 1), gg.randn(100, 1)
@@ -67,7 +68,7 @@ def fit(
         if val is not None:
             own_size = None if isinstance(val, DataLoader) else train.batch_size
             val = as_loader(val, own_size, shuffle=False)
-        run = Run(everyone, model, optimizer, scheduler, train, val, scorer)
+        run = Run(everyone, model, optimizer, scheduler, train, val, scorer, epochs, patience)
         _check(run, epochs, patience)
         path = None if checkpoint is None else Path(checkpoint).expanduser()
         report = _Report(progress and everyone.rank == 0, epochs)
@@ -75,7 +76,7 @@ def fit(
             report.say(f"Resuming from {path} after epoch {run.history.epochs}.")
         elif path is not None:
             run.save(path)  # A path that cannot be written fails now, not after an epoch.
-        while run.history.epochs < epochs and not _out_of_patience(run.history, patience):
+        while run.goes_on(run.history):
             _epoch(run, report)
             if path is not None:
                 run.save(path)
@@ -103,10 +104,6 @@ def _check(run: Run, epochs: int, patience: int | None) -> None:
                 f"Training has the classes {ours} and validation {theirs}, so their labels "
                 "differ. Make the second with ImageFolder(..., classes=train.classes)."
             )
-
-
-def _out_of_patience(history: History, patience: int | None) -> bool:
-    return patience is not None and history.epochs - (history.best_epoch or 0) >= patience
 
 
 class _Report:
