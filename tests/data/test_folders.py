@@ -1,9 +1,10 @@
 import unicodedata
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from glassgrad.data import CIFAR10, MNIST, DataLoader, ImageFolder, folders
+from glassgrad.data import CIFAR10, MNIST, DataLoader, ImageFolder, folders, read_image
 
 
 def make(root, *names):
@@ -129,3 +130,42 @@ def test_each_suffix_that_is_passed_over_is_named(tmp_path):
 def test_a_transform_is_sent_to_the_loader(tmp_path, kind):
     with pytest.raises(TypeError, match="DataLoader"):
         kind(tmp_path, transform=abs)
+
+
+def test_an_image_without_a_suffix_is_found_by_its_content(tmp_path):
+    cat = make(tmp_path, "cat/a.png") / "cat"
+    for name, kind in ("download", "JPEG"), ("scan.001", "BMP"), ("a.png.bak", "PNG"):
+        Image.new("L", (2, 2)).save(cat / name, kind)
+    (cat / "README").write_text("BMW drivers' cats, photographed in the spring.")
+    (cat / "TODO").write_text("P1 sort the kittens")
+    with pytest.warns(UserWarning, match="Passing over 3 files"):
+        data = ImageFolder(tmp_path, 2)
+    assert [path.name for path, _ in data.samples] == ["a.png", "download", "scan.001"]
+
+
+@pytest.mark.parametrize("grey", [False, True])
+@pytest.mark.parametrize("cache", [0, 2**20])
+def test_deep_and_8_bit_images_share_a_batch(tmp_path, monkeypatch, grey, cache):
+    monkeypatch.setattr(folders, "CACHE_BYTES", cache)
+    make(tmp_path, "cat/a.png", "cat/c.png")
+    scan = np.arange(1024, dtype=np.uint16).reshape(32, 32)
+    Image.fromarray(scan).save(tmp_path / "cat/b.png")
+    data = ImageFolder(tmp_path, 32, grey=grey)
+    for _ in range(2):
+        images = data[[0, 1, 2, 1]][0]
+        assert (images[1::2].numpy() == scan / np.float32(65535)).all()
+        assert (images[2].numpy() == np.float32(10 / 255)).all()
+        assert images[1].equal(read_image(tmp_path / "cat/b.png", 32, grey=grey))
+
+
+def test_deep_images_count_towards_the_cache_by_their_bytes(tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "CACHE_BYTES", 4 * 16 + 2 * 16)
+    make(tmp_path, "cat/b.png", "cat/c.png", "cat/d.png")
+    Image.new("I;16", (4, 4)).save(tmp_path / "cat/a.png")
+    data = ImageFolder(tmp_path, 4, grey=True)
+    data[:]
+    for path, _ in data.samples:
+        path.unlink()
+    assert len(data[:3][0]) == 3
+    with pytest.raises(FileNotFoundError):
+        data[3]

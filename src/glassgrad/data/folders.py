@@ -15,16 +15,17 @@ from glassgrad.data.images import (
     Location,
     Size,
     height_and_width,
+    is_image,
     read_pixels,
     refuse_transform,
-    to_tensor,
+    stack_pixels,
 )
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import wrap
 
 IMAGES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".apng", ".mpo", ".avif", ".heic", ".heif"),
 )
 NOTES = (".txt", ".md", ".csv", ".json", ".xml", ".xmp", ".aae", ".db", ".ini")
 SYSTEM = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "Icon\r")
@@ -54,6 +55,13 @@ def _files(path: Path, around: tuple[Path, ...]) -> Iterator[Path]:
     elif (real := path.resolve()) not in around:
         for entry in _entries(path):
             yield from _files(entry, (*around, real))
+
+
+def _counts_as_image(path: Path) -> bool:
+    # The end of "scan.001" or "10.32 am" says nothing, but .bak and .nef say "not this one".
+    if path.suffix[1:2].isalpha():
+        return path.suffix.lower() in IMAGES
+    return path.is_file() and is_image(path)
 
 
 def _default_classes(root: Path) -> list[str]:
@@ -95,6 +103,7 @@ class ImageFolder(Gathered):
         self.samples = self._find()
         self.targets = np.array([label for _, label in self.samples], np.int64)
         self._cache: dict[int, Array] = {}
+        self._cached_bytes = 0
         # Classes that come from elsewhere may well have no images here.
         if classes is None and self.classes == _class_names(self.root):
             counts = np.bincount(self.targets, minlength=len(self.classes))
@@ -110,9 +119,8 @@ class ImageFolder(Gathered):
         for entry in _entries(self.root):
             name = _composed(entry.name)
             for path in _files(entry, (self.root.resolve(),)):
-                suffix = path.suffix.lower()
-                if path is entry or suffix not in IMAGES:
-                    strays += [] if suffix in NOTES else [path]
+                if path is entry or not _counts_as_image(path):
+                    strays += [] if path.suffix.lower() in NOTES else [path]
                 elif name in self.class_to_idx:
                     samples.append((path, self.class_to_idx[name]))
                 else:
@@ -162,9 +170,9 @@ class ImageFolder(Gathered):
                 fresh = dict(zip(missing, pool.map(self._read, missing), strict=True))
         except ValueError:
             raise ValueError(self._all_faults()) from None
-        pixels = np.empty((len(wanted), *self.size, 1 if self.grey else 3), np.uint8)
-        for row, index in enumerate(wanted):
-            pixels[row] = image = fresh[index] if index in fresh else self._cache[index]
-            if (len(self._cache) + 1) * image.nbytes <= CACHE_BYTES:
+        for index, image in fresh.items():
+            if self._cached_bytes + image.nbytes <= CACHE_BYTES:
                 self._cache[index] = image
-        return to_tensor(pixels), wrap(labels)
+                self._cached_bytes += image.nbytes
+        images = [fresh[index] if index in fresh else self._cache[index] for index in wanted]
+        return wrap(stack_pixels(images, self.size, self.grey)), wrap(labels)

@@ -1,10 +1,9 @@
-"""Reading an image file as a viewer shows it: upright, on white, in RGB or grey."""
+"""Reading an image file as a viewer shows it: upright, on white, in sRGB or grey."""
 
-from __future__ import annotations
-
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,14 +12,9 @@ from glassgrad.extras import require
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import wrap
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
 Size: TypeAlias = int | tuple[int, int]
 Location: TypeAlias = str | PathLike[str]
 
-# Pillow knows more, but reads some of them by running another program.
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
 HEIC_STARTS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 
 
@@ -50,23 +44,36 @@ def read_image(path: Location, size: Size | None = None, *, grey: bool = False) 
 
     With a `size`, the image is scaled until it covers that size, and its centre is kept.
     """
-    return to_tensor(read_pixels(path, None if size is None else height_and_width(size), grey))
+    pixels = read_pixels(path, None if size is None else height_and_width(size), grey)
+    return wrap(stack_pixels([pixels], pixels.shape[:2], grey)[0])
+
+
+def stack_pixels(images: list[Array], size: tuple[int, ...], grey: bool) -> Array:
+    """(N, C, H, W) floats from 0 to 1, channels-last in memory, from `read_pixels`."""
+    batch = np.empty((len(images), *size, 1 if grey else 3), np.float32)
+    for row, image in zip(batch, images, strict=True):
+        np.divide(image, 255 if image.dtype == np.uint8 else 1, out=row, dtype=np.float32)
+    return batch.transpose(0, 3, 1, 2)
+
+
+def is_image(path: Path) -> bool:
+    """Whether the content of a file is that of an image, whatever its name."""
+    require("PIL", "data")
+    from glassgrad.data.decoding import has_image_header
+
+    with suppress(OSError), path.open("rb") as file:
+        return has_image_header(file)
+    return False
 
 
 def read_pixels(path: Location, size: tuple[int, int] | None, grey: bool) -> Array:
-    """An image file as (H, W, C) bytes."""
-    pillow, operations = require("PIL.Image", "data"), require("PIL.ImageOps", "data")
-    installed = pillow.registered_extensions().values()
+    """An image file as (H, W, C) bytes, or as floats from 0 to 1 if bytes would lose levels."""
+    pillow = require("PIL.Image", "data")
+    from glassgrad.data.decoding import decode
+
     with Path(path).expanduser().open("rb") as file:
         try:
-            image = pillow.open(file, formats=[name for name in FORMATS if name in installed])
-            if image.width * image.height > (pillow.MAX_IMAGE_PIXELS or np.inf):
-                raise pillow.DecompressionBombError
-            if size is not None:
-                # A JPEG can be decoded at a half, a quarter or an eighth of its size, for less.
-                image.draft(None, (2 * max(size), 2 * max(size)))
-            image.load()
-            image = _on_white(_in_8_bits(operations.exif_transpose(image)))
+            return decode(file, size, grey)
         except (pillow.DecompressionBombError, pillow.DecompressionBombWarning):
             raise ValueError(
                 f"{path} has more than {pillow.MAX_IMAGE_PIXELS:,} pixels. "
@@ -84,31 +91,3 @@ def read_pixels(path: Location, size: tuple[int, int] | None, grey: bool) -> Arr
             ) from None
         except Exception as error:  # Pillow's decoders report damage in many types.
             raise ValueError(f"{path} cannot be read: {error}. Replace or remove it.") from error
-    image = image.convert("L" if grey else "RGB")
-    if size is not None:
-        image = operations.fit(image, size[::-1], pillow.Resampling.BICUBIC)
-    return np.atleast_3d(np.asarray(image))
-
-
-def _in_8_bits(image: Image) -> Image:
-    """Scale deep grey images down. Pillow's own conversion clips them to white."""
-    if image.mode[0] not in "IF":
-        return image
-    values, white = np.asarray(image), 1 if image.mode == "F" else 65535
-    if not 0 <= values.min() <= values.max() <= white:
-        raise ValueError(f"its values run from {values.min()} to {values.max()}, not 0 to {white}")
-    grey = np.rint(values * np.float32(255 / white)).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    result: Image = require("PIL.Image", "data").fromarray(grey)
-    return result
-
-
-def _on_white(image: Image) -> Image:
-    """Lay the image on white. Dropping alpha instead would show what it hides."""
-    if not image.has_transparency_data:
-        return image.convert("RGB")
-    image = image.convert("RGBA")
-    page: Image = require("PIL.Image", "data").new("RGB", image.size, "white")
-    page.paste(image, mask=image)
-    return page
