@@ -13,7 +13,7 @@ from glassgrad.kernels.splitmix import splitmix
 
 __all__ = [
     "ONLY_LOCAL", "Array", "Axes", "Shape", "add", "all_finite", "broadcast_to", "copy", "count",
-    "identity", "offering", "random_words", "sum_of",
+    "identity", "offering", "random_words", "sum_of", "without_overflow",
 ]  # fmt: skip
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -62,18 +62,37 @@ def sum_of(formula: Callable[..., Any], axes: Axes, *operands: Any) -> Any:
 
 
 def _sum(terms: Array, axes: Axes) -> Any:
-    if count(terms.shape, axes) <= LONGEST_PLAIN_SUM or terms.dtype.kind != "f":
+    if terms.dtype.kind != "f" or (
+        count(terms.shape, axes) <= LONGEST_PLAIN_SUM and terms.itemsize > 2
+    ):
         return np.add.reduce(terms, axes, keepdims=True)
     # NumPy adds pairwise only along contiguous memory. Elsewhere it keeps a running total,
     # which in float32 is 1% off after a million terms.
-    pairwise = terms.flags.c_contiguous and min(axes) == terms.ndim - len(axes)
-    precise = terms.dtype if pairwise else np.float64
+    pairwise = terms.flags.c_contiguous and min(axes, default=0) == terms.ndim - len(axes)
+    precise = terms.dtype if pairwise and terms.itemsize > 2 else np.float64
     return np.add.reduce(terms, axes, precise, keepdims=True).astype(terms.dtype, copy=False)
 
 
 @tuned("sums.all_finite")
-def all_finite(x: Array) -> bool:
-    return b"\0" not in np.isfinite(x).tobytes("A")
+def all_finite(x: Array, limit: float | None = None) -> bool:
+    """Whether no element is NaN, infinite, or larger in size than `limit`."""
+    if limit is None and not x.shape:
+        return math.isfinite(x)
+    return b"\0" not in (np.isfinite(x) if limit is None else np.abs(x) <= limit).tobytes("A")
+
+
+def without_overflow(linear: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that adds up elements: where a partial sum overflows, add them scaled down."""
+
+    @functools.wraps(linear)
+    @np.errstate(all="ignore")
+    def guarded(x: Array, *args: Any) -> Any:
+        out = linear(x, *args)
+        if all_finite(out) or x.itemsize == 2:  # Float16 is added in a wider dtype.
+            return out
+        return np.where(np.isfinite(out), out, linear(x * 2.0**-40, *args) * 2.0**40)
+
+    return guarded
 
 
 @tuned("noise.random_words", lambda seed, count: 4 * count)

@@ -13,7 +13,7 @@ from tests.table.inputs import arrays, extended, integers, moderate, one
 from tests.table.row import Row
 
 FLAG = st.booleans()
-ERF = np.vectorize(math.erf, [float])
+ERFC = np.vectorize(math.erfc, [float])
 
 
 def layer(name, arguments, expected, label="", peer=None, **options):
@@ -261,7 +261,7 @@ def softplus(x, beta, threshold):
 
 
 def tanh_gelu(x):
-    return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return x / (1 + np.exp(-2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
 
 
 FACTORS = st.sampled_from([1.0, 0.2, 2.0])
@@ -299,7 +299,7 @@ ROWS = [
         lambda x, a: np.where(x > 0, x, a * np.expm1(x)),
         peer=left_at_zero("elu"),
     ),
-    layer("gelu", one(), lambda x: x / 2 * (1 + ERF(x / math.sqrt(2)))),
+    layer("gelu", one(), lambda x: x / 2 * ERFC(-x / math.sqrt(2))),
     layer("gelu", one(), tanh_gelu, " by tanh", approximate="tanh"),
     layer("silu", one(), lambda x: x / (1 + np.exp(-x))),
     layer("softplus", extended(one(), FACTORS, st.sampled_from([20.0, 1.75])), softplus),

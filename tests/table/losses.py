@@ -180,9 +180,8 @@ def _interpolate(x, size, factor, mode, align_corners):
             places = out * (side - 1) / max(count - 1, 1)
         else:
             places = (out + 0.5) * step - 0.5
-        x = np.apply_along_axis(
-            lambda row, at: np.interp(at, range(len(row)), row), axis, x, places
-        )
+        shares = [np.interp(places, range(side), pixel) for pixel in np.eye(side)]
+        x = np.moveaxis(np.moveaxis(x, axis, -1) @ np.array(shares), -1, axis)
     return x
 
 

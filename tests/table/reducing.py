@@ -64,6 +64,7 @@ def logsumexp(x, axis, keepdims):
 
 @on_axis
 def log_softmax(x, dim):
+    x = x - x.max(dim, keepdims=True, initial=-np.inf)
     return x - logsumexp(x, dim, True)
 
 

@@ -349,13 +349,13 @@ def test_a_run_that_finished_no_epoch_gives_way_to_another(fit):
     assert fit(build()) == fit(build(), checkpoint=None)
 
 
-def test_a_checkpoint_of_more_epochs_than_asked_for_is_refused(fit):
-    fit(build(epochs=3))
-    with pytest.raises(ValueError, match="holds 3 epochs"):
-        fit(build(epochs=2))
+def test_a_script_that_trains_in_stages_can_be_run_again(fit):
+    fit(build(epochs=2))
+    longer = fit(build(epochs=3))
+    assert fit(build(epochs=2)) == longer == fit(build(epochs=3))
 
 
-def test_patience_may_change_unless_it_would_have_stopped_before_the_best_epoch(fit):
+def test_patience_may_be_raised(fit):
     def run(patience):
         # Momentum carries the weight back and forth past its goal.
         def model():
@@ -368,5 +368,3 @@ def test_patience_may_change_unless_it_would_have_stopped_before_the_best_epoch(
     patient = fit(run(9))
     assert patient == fit(run(9), checkpoint=None)
     assert min(patient["val_loss"]) < min(hasty["val_loss"])
-    with pytest.raises(ValueError, match="patience=1"):
-        fit(run(1))

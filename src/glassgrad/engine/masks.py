@@ -66,7 +66,7 @@ class Masks:
                 continue
             used = np.ones(node.shape) if node in self.whole else np.sign(self.used[node])
             if node.op.kind is SCALES:
-                sent = [used] * len(node.parents)
+                sent = [used + np.zeros(parent.shape) for _, parent in node.parents]
             else:
                 sent = node.op.pull(used, saved, node.parents)
             for (_, parent), share in zip(node.parents, sent, strict=True):

@@ -103,16 +103,17 @@ def of_parts(parts: Array) -> Array:
 class Probe(NamedTuple):
     values: Floats
     size: int
+    limit: Floats
     spoiled: Table
 
 
 @traced
 def _probe_piece(p: Probe, start: Any, stop: Any) -> None:
-    zero = lanes.Cell(lanes.Lanes.full(0, p.values.dtype))
+    limit = p.limit.splat()
+    beyond = lanes.Cell(limit.like(0))
     for at, count in lanes.vectors(start, stop, p.values.lanes):
-        values = (p.values + at).load(count)
-        zero.now = values.from_bits(zero.now.bits() | (values - values).bits())
-    with lanes.when((zero.now != 0).any()):
+        beyond.now = lanes.select(np.abs((p.values + at).load(count)) <= limit, beyond.now, 1)
+    with lanes.when((beyond.now != 0).any()):
         p.spoiled[0] = 1
 
 
@@ -122,9 +123,10 @@ def _probe(task: int, thread: int, args: Any) -> None:
     _probe_piece(p, task * 2 * TASK_SIZE, min((task + 1) * 2 * TASK_SIZE, p.size))
 
 
-def all_finite(x: Array) -> bool | None:
+def all_finite(x: Array, limit: float | None = None) -> bool | None:
     if not layout.usable(x) or not layout.is_dense(x.shape, x.strides, x.itemsize):
         return None
     spoiled = np.zeros(1, np.int64)
-    launch(_probe(x.dtype), -(-x.size // (2 * TASK_SIZE)), x, x.size, spoiled)
+    most = np.array(limit or np.finfo(x.dtype).max, x.dtype)
+    launch(_probe(x.dtype), -(-x.size // (2 * TASK_SIZE)), x, x.size, most, spoiled)
     return not spoiled[0]

@@ -67,8 +67,10 @@ class _BatchNorm(Module):
         by_batch = self.training or seen is None
         if self.training and not self.track_running_stats:
             running, seen = (None, None), None
+        before = None if seen is None or running[0] is None else running[0]._data
         out = F.batch_norm(x, *running, self.weight, self.bias, by_batch, momentum, self.eps)
-        if self.training and seen is not None:
+        # A batch with a NaN leaves the statistics alone, and does not count.
+        if self.training and seen is not None and getattr(running[0], "_data", 0) is not before:
             aliasing.publish(seen, seen._data + 1)
         return out
 

@@ -8,6 +8,7 @@ import numpy as np
 from glassgrad.arrays import Array
 from glassgrad.engine import no_grad
 from glassgrad.tensors import Tensor
+from glassgrad.tensors.convert import wrap
 from glassgrad.tensors.creation import tensor
 
 
@@ -24,12 +25,8 @@ def _gradients(parameters: Tensor | Iterable[Tensor], name: str, limit: float) -
 
 
 def _norm(values: Array, order: float) -> float:
-    # In float32 the square of an exploding gradient would overflow.
-    flat = values.astype(np.float64).ravel("K")
-    if order == 2:
-        # einsum's own loop, unlike BLAS, wakes no threads to compete with the kernels'.
-        return math.sqrt(np.einsum("i,i", flat, flat))
-    return float(np.linalg.norm(flat, order))
+    # In float64, so that the norm of exploding gradients is finite and they can be scaled by it.
+    return float(wrap(values.astype(np.float64)).norm(order))
 
 
 def clip_grad_norm_(

@@ -50,12 +50,32 @@ softplus = elementwise(
 )
 
 
+def _gap(x: Value, y: Value) -> Value:
+    """`x - y`, which is 0 for equal infinities too."""
+    return keep(x - y, (x != y) | (np.abs(x) < np.inf))
+
+
+logaddexp = elementwise(
+    "logaddexp",
+    quiet(lambda x, y: np.maximum(x, y) + np.log1p(np.exp(-np.abs(_gap(x, y))))),
+    x=lambda g, x, y: g * sigmoid(_gap(x, y)),
+    y=lambda g, x, y: g * sigmoid(_gap(y, x)),
+)
+
+# Beyond this every gate is exactly 0 or 1. Stopping there keeps 0 * inf out of the formulas.
+SATURATED = 1000.0
+
+
+def _bounded(x: Value) -> Value:
+    return np.minimum(np.maximum(x, -SATURATED), SATURATED)
+
+
 def _silu_rule(g: Value, x: Value) -> Value:
     gate = sigmoid(x)
-    return g * gate * (1 + x * (1 - gate))
+    return g * gate * (1 + _bounded(x) * (1 - gate))
 
 
-silu = elementwise("silu", lambda x: x * sigmoid(x), x=_silu_rule)
+silu = elementwise("silu", lambda x: np.maximum(x, -SATURATED) * sigmoid(x), x=_silu_rule)
 
 _FARTHEST = 26.0  # erfc underflows in float64 soon after this
 
@@ -105,14 +125,14 @@ erf = elementwise("erf", _erf, x=lambda g, x: g * np.exp(-x * x) * (2 / math.sqr
 normal_cdf = elementwise("normal_cdf", _normal_cdf, x=lambda g, x: g * _normal_density(x))
 gelu = elementwise(
     "gelu",
-    lambda x: x * _normal_cdf(x),
-    x=lambda g, x: g * (normal_cdf(x) + x * _normal_density(x)),
+    lambda x: np.maximum(x, -SATURATED) * _normal_cdf(x),
+    x=lambda g, x: g * (normal_cdf(x) + _bounded(x) * _normal_density(x)),
 )
 
 # `noise` holds uniform 16-bit integers. An element survives where its noise reaches `cutoff`.
 dropout: Op = elementwise(
     "dropout",
-    lambda x, noise, cutoff, scale: x * (noise >= cutoff) * scale,
+    lambda x, noise, cutoff, scale: keep(x, noise >= cutoff) * scale,
     Kind.MOVES,
     x=lambda g, noise, cutoff, scale: dropout(g, noise, cutoff, scale),
     noise=None,

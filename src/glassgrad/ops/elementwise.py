@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.engine import Kind, Op, Value
+from glassgrad.arrays import all_finite
+from glassgrad.engine import Kind, Op, Value, plain
 from glassgrad.kernels import pointwise
 
 # Leaving a function's domain gives NaN or an infinity, which a mask may well be about to drop.
@@ -67,9 +68,26 @@ remainder = Op(
 )
 
 
-def _radius_squared(y: Value, x: Value) -> Value:
-    """1 at the origin, which gives an angle there the gradient 0."""
-    return x * x + y * y + ((x == 0) & (y == 0))
+def _over_radius_squared(top: Value, y: Value, x: Value) -> Value:
+    """`top / (x² + y²)`, in units that keep the squares in range. 0 at the origin and infinity."""
+    size = np.maximum(np.abs(plain(x)), np.abs(plain(y)))
+    usual = (size != 0) & (size != np.inf)
+    unit = np.where(usual, size, 1)
+    top, x, y = (keep(each / unit, usual) for each in (top, x, y))
+    return top / (x * x + y * y + ~usual) / unit
+
+
+def _base_rule(g: Value, x: Value, y: Value) -> Value:
+    # At y = 0 the general formula gives 0 * inf, if 1 / x is infinite, where the slope is 0.
+    lower = x ** (y - 1 + ((abs(x) < np.finfo(g.dtype).tiny) & (y == 0)))
+    if not all_finite(np.asarray(plain(y))):
+        y = where(np.isinf(plain(y)) & (plain(lower) == 0), g.dtype.type(0), y)
+    return g * y * lower
+
+
+def _exponent_rule(g: Value, x: Value, out: Value) -> Value:
+    vanishing = (plain(x) == 0) | ((plain(x) == np.inf) & (plain(out) == 0))
+    return g * out * np.log(where(vanishing, out.dtype.type(1), x))
 
 
 square = elementwise("square", lambda x: x * x, x=lambda g, x: g * (2 * x))
@@ -77,15 +95,14 @@ power = Op(
     "pow",
     quiet(operator.pow),
     Kind.SCALES,
-    # At x = 0 the general formulas give 0 * inf where the slope is 0.
-    x=lambda g, x, y: g * y * x ** (y - 1 + ((x == 0) & (y == 0))),
-    y=lambda g, x, out: g * out * np.log(x + (x == 0)),
+    x=_base_rule,
+    y=_exponent_rule,
 )
 
 
 def _by_products(exponent: float, x: Any) -> Any:
     if exponent < 0:
-        return 1 / _by_products(-exponent, x)
+        return _by_products(-exponent, 1 / x) if exponent <= -1 else 1 / np.sqrt(x)
     if exponent <= 1:
         return x if exponent == 1 else np.sqrt(x)
     return x * _by_products(exponent - 1, x)
@@ -123,9 +140,24 @@ atan2 = Op(
     "atan2",
     np.arctan2,
     Kind.SCALES,
-    y=lambda g, y, x: g * x / _radius_squared(y, x),
-    x=lambda g, y, x: -g * y / _radius_squared(y, x),
+    y=lambda g, y, x: g * _over_radius_squared(x, y, x),
+    x=lambda g, y, x: -g * _over_radius_squared(y, y, x),
 )
+
+
+# Both are built from exp(x / 2), since exp(x) overflows a little before they do.
+def _cosh(x: Any) -> Any:
+    up, down = np.exp(x / 2), np.exp(-x / 2)
+    return up / 2 * up + down / 2 * down
+
+
+def _sinh(x: Any) -> Any:
+    up, down = np.expm1(x / 2), np.expm1(-x / 2)
+    return (up - down) * ((up + down) / 2 + 1)
+
+
+sinh: Op = elementwise("sinh", quiet(_sinh), x=lambda g, x: g * cosh(x))
+cosh: Op = elementwise("cosh", quiet(_cosh), x=lambda g, x: g * sinh(x))
 tanh = elementwise("tanh", np.tanh, x=lambda g, out: g * (1 - out * out))
 absolute = elementwise("abs", np.abs, Kind.MASKS, x=lambda g, x: keep(g, x > 0) - keep(g, x < 0))
 

@@ -4,78 +4,59 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Shape, sum_of
+from glassgrad.arrays import Array, Shape, without_overflow
 from glassgrad.engine import Op, Value, Variable
 from glassgrad.kernels import pointwise
 from glassgrad.ops.elementwise import keep, quiet
-from glassgrad.ops.reductions import largest, softmax
-
-
-def underflows(p: Value) -> Value:
-    """Where 1 / p², which a second derivative needs, is about to leave the dtype's range."""
-    return p < float(np.finfo(p.dtype).tiny) ** 0.4
-
+from glassgrad.ops.softmax import softmax
 
 # The log of a probability p, given that log as computed from the logits. The gradient goes
-# through p, as the program reads, except where p is too small to carry it.
+# through p, as the program reads, except where p is too `small` to carry it.
 log_probability = Op(
     "log",
-    lambda p, exact: exact,
-    p=lambda g, p: keep(g, ~underflows(p)) / (p + underflows(p)),
-    exact=lambda g, p: keep(g, underflows(p)),
+    lambda p, exact, small: exact,
+    p=lambda g, p, small: keep(g, ~small) / (p + small),
+    exact=lambda g, small: keep(g, small),
+    small=None,
 )
 
 
-def _weight(logits: Value, peak: Value) -> Value:
-    return np.exp(logits - peak)
-
-
 @quiet
-def softmax_parts(logits: Array) -> tuple[Array, Array]:
-    """For each row its largest logit, and the sum of `exp(logits - largest)`."""
-    peak = largest(logits, (1,))
-    return peak, sum_of(_weight, (1,), logits, peak)
-
-
-@quiet
-def _cross_entropy(logits: Array, labels: Array, peak: Array, weights: Array) -> Array:
+def _cross_entropy(logits: Array, labels: Array, peak: Array, rest: Array) -> Array:
     picked = logits[np.arange(len(labels)), labels, None]
-    loss: Array = np.add.reduce(np.log(weights) + (peak - picked), None) / len(labels)
+    loss: Array = np.add.reduce(np.log1p(rest) + (peak - picked), None) / len(labels)
     return loss
 
 
-def _excess(p: Value, labels: Any, classes: Any, g: Value) -> Value:
-    return (p - (labels == classes)) * g
-
-
 @pointwise
-def _excess_from_parts(logits: Any, peak: Any, weights: Any, *rest: Any) -> Any:
-    return _excess(_weight(logits, peak) / weights, *rest)
+def _excess(logits: Any, peak: Any, rest: Any, labels: Any, classes: Any, g: Any) -> Any:
+    """The softmax less the one-hot label, in an order that keeps a small difference."""
+    chosen = labels == classes
+    return (np.exp(logits - peak) - chosen - rest * chosen) * g
 
 
-def _cross_entropy_rule(
-    g: Value, logits: Value, labels: Array, peak: Array, weights: Value
-) -> Value:
-    exact = np.promote_types(peak.dtype, np.float32)
-    classes = np.arange(logits.shape[1], dtype=exact)
-    rest = labels.astype(exact)[:, None], classes, g / len(labels)
+def _cross_entropy_rule(g: Value, logits: Value, labels: Array, peak: Array, rest: Array) -> Value:
+    classes = np.arange(logits.shape[1], dtype=peak.dtype)
+    column = labels.astype(peak.dtype)[:, None]
     if isinstance(logits, Variable):
         # The parts depend on the logits. Taken as constants they would spoil the second derivative.
-        return _excess(softmax(logits, (1,)), *rest)
-    return _excess_from_parts(logits, peak, weights, *rest)
+        return (softmax(logits, (1,)) - (column == classes)) * (g / len(labels))
+    return _excess(logits, peak, rest, column, classes, g / len(labels) / (1 + rest))
 
 
-# The mean loss of a matrix of logits with a label for each row, given its `softmax_parts`.
+# The mean loss of a matrix of logits with a label for each row, given each row's largest logit and
+# the `rest_of` its weights.
 cross_entropy = Op(
     "cross_entropy",
     _cross_entropy,
     logits=_cross_entropy_rule,
     labels=None,
     peak=None,
-    weights=None,
+    rest=None,
 )
 
 
+@without_overflow
 def _mean_nll(log_p: Array, labels: Array) -> Array:
     picked = log_p[np.arange(len(labels)), labels]
     loss: Array = np.add.reduce(picked) / -len(labels)

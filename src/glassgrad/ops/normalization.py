@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Axes, Shape, count, identity, sum_of
-from glassgrad.engine import JointOp, Op, Value, Variable
+from glassgrad.arrays import Array, Axes, count
+from glassgrad.engine import JointOp, Value, Variable, plain
 from glassgrad.kernels import pointwise
 from glassgrad.ops.elementwise import elementwise, power_of, quiet
+from glassgrad.ops.moments import WORTH_FUSING, moments, variance
 from glassgrad.ops.reductions import mean, total_of
-from glassgrad.ops.shaping import reshape
-
-_WORTH_FUSING = 4096  # elements. Below it the number of NumPy calls counts, not that of passes.
 
 affine = elementwise(
     "affine",
@@ -24,17 +22,8 @@ affine = elementwise(
 )
 
 
-def _squared_distance(x: Value, center: Value) -> Value:
-    distance = x - center
-    return distance * distance
-
-
 def _weighted_distance(g: Value, x: Value, center: Value) -> Value:
     return g * (x - center)
-
-
-def _with_square(x: Value) -> tuple[Value, Value]:
-    return x, x * x
 
 
 def _with_weighted_distance(g: Value, x: Value, center: Value) -> tuple[Value, Value]:
@@ -42,45 +31,14 @@ def _with_weighted_distance(g: Value, x: Value, center: Value) -> tuple[Value, V
 
 
 @quiet
-def moments(x: Array, axes: Axes) -> tuple[Array, Array]:
-    """The mean and the biased variance."""
-    n = count(x.shape, axes) or np.nan
-    if x.size < _WORTH_FUSING:
-        center = sum_of(identity, axes, x) / n
-    else:
-        sums, squares = sum_of(_with_square, axes, x)
-        center = sums / n
-        offset = center * center
-        variance = squares / n - offset
-        # That took one pass, and lost at most three bits if the mean is small beside the spread.
-        if (offset < 8 * variance).all():
-            return center, variance
-    return center, sum_of(_squared_distance, axes, x, center) / n
-
-
-def inverse_deviation(variance: Array, eps: float) -> Any:
+def inverse_deviation(variance: Array, eps: Any) -> Any:
     return np.reciprocal(np.sqrt(variance + eps))
 
 
-@quiet
-def _variance(x: Any, axes: Axes, divisor: float, to: Shape) -> Any:
-    return sum_of(_squared_distance, axes, x, mean(x, axes, None)).reshape(to) / divisor
-
-
-_scaled_distance = pointwise(_weighted_distance)
-
-
-def _variance_rule(g: Value, x: Value, axes: Axes, divisor: float) -> Value:
-    center = mean(x, axes, None)
-    return _scaled_distance(reshape(g / (divisor / 2), center.shape), x, center)
-
-
-variance = Op("var", _variance, x=_variance_rule, axes=None, divisor=None, to=None)
-
-
-def _inverse_of(x: Value, center: Any, eps: float, axes: Axes) -> Value:
+def _inverse_of(x: Value, center: Any, eps: Any, axes: Axes) -> Value:
     """The moments depend on x. Taken as constants they would spoil the second derivative."""
-    return power_of(variance(x, axes, count(x.shape, axes), center.shape) + eps, -0.5)
+    _, biased = moments(plain(x), axes).of_data()
+    return power_of(variance(x, biased, axes, count(x.shape, axes), center.shape) + eps, -0.5)
 
 
 def _slope(g: Value, x: Value, center: Value, scale: Value, tilt: Value, level: Value) -> Value:
@@ -158,7 +116,7 @@ def _layer_norm_rule(
     if isinstance(x, Variable):
         z = [layer_norm(x, 1.0, 0.0, center, inverse, eps, axes)]
         inverse = _inverse_of(x, center, eps, axes)
-    elif x.size < _WORTH_FUSING:
+    elif x.size < WORTH_FUSING:
         z = [_scores(x, center, inverse)]
     else:
         z, formulas = [x, center, inverse], _FUSED

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glassgrad.arrays import Array, Shape
+from glassgrad.arrays import Array, Shape, without_overflow
 from glassgrad.engine import Op
 from glassgrad.kernels import tuned
 from glassgrad.ops.elementwise import keep
@@ -99,7 +99,7 @@ def _avg_unpool(y: Array, windows: Windows, divisors: Array, to: Shape) -> Array
 # `divisors` says, for each window of an image, what its sum is divided by.
 avg_pool: Op = Op(
     "avg_pool2d",
-    _avg_pool,
+    without_overflow(_avg_pool),
     x=lambda g, windows, divisors, shape: avg_unpool(g, windows, divisors, shape),
     windows=None,
     divisors=None,

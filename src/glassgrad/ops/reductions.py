@@ -1,18 +1,17 @@
 """Ops that combine elements along axes. The reduced axes stay in the result, with size 1."""
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Axes, count, identity, offering, sum_of
+from glassgrad.arrays import Array, Axes, count, identity, sum_of, without_overflow
 from glassgrad.engine import Kind, Op, Value, Variable, plain
 from glassgrad.engine.unbroadcast import broadcast
 from glassgrad.kernels import pointwise, tuned
-from glassgrad.ops.elementwise import keep, quiet
-from glassgrad.ops.indexing import index, put
+from glassgrad.ops.elementwise import keep
+from glassgrad.ops.indexing import index
 from glassgrad.ops.shaping import reshape
 
 
@@ -36,10 +35,10 @@ def _mean(x: Array, axes: Axes, to: tuple[int, ...] | None) -> Array:
 
 
 # These two can also drop the reduced axes: `to` is the shape of the result.
-total = Op("sum", _sum, Kind.MOVES, x=_spread, axes=None, to=None)
+total = Op("sum", without_overflow(_sum), Kind.MOVES, x=_spread, axes=None, to=None)
 mean = Op(
     "mean",
-    _mean,
+    without_overflow(_mean),
     Kind.MOVES,
     x=lambda g, axes, shape: _spread(g / count(shape, axes), axes, shape),
     axes=None,
@@ -112,83 +111,8 @@ def _cumsum(x: Array, axis: int) -> Array:
 
 cumsum: Op = Op(
     "cumsum",
-    _cumsum,
+    without_overflow(_cumsum),
     Kind.MOVES,
     x=lambda g, axis: _reverse(cumsum(_reverse(g, axis), axis), axis),
     axis=None,
-)
-
-
-def running_product(x: Value) -> Value:
-    """The product up to each element of the last axis, by doubling the reach. It never divides."""
-    reach = 1
-    while reach < x.shape[-1]:
-        x = put(x, x[..., reach:] * x[..., :-reach], (..., slice(reach, None)))
-        reach *= 2
-    return x
-
-
-def _product_before(x: Value) -> Value:
-    shifted = put(x, x[..., :-1], (..., slice(1, None)))
-    return running_product(put(shifted, 1, (..., slice(1))))
-
-
-def _prod_rule(g: Value, x: Value) -> Value:
-    # Dividing the product by each element would fail at zeros.
-    last = x.ndim - 1
-    return g * _product_before(x) * _reverse(_product_before(_reverse(x, last)), last)
-
-
-prod = Op("prod", quiet(lambda x: np.multiply.reduce(x, -1, keepdims=True)), x=_prod_rule)
-
-_shifted_exp = pointwise(lambda x, shift: np.exp(x - shift))
-_subtract_both = pointwise(lambda x, first, second: x - first - second)
-_divide = pointwise(operator.truediv, last_use=True)
-
-
-def _peak(x: Array, axes: Axes) -> Array:
-    """What to subtract so that exp cannot overflow."""
-    return largest(x, axes) if x.size else _sum(x, axes)
-
-
-@quiet
-def _logsumexp(x: Array, axes: Axes) -> Array:
-    peak = _peak(x, axes)
-    peak = keep(peak, np.isfinite(peak))
-    result: Array = np.log(_sum(_shifted_exp(x, peak), axes)) + peak
-    return result
-
-
-@quiet
-def _softmax(x: Array, axes: Axes) -> Array:
-    weights = _shifted_exp(x, _peak(x, axes))
-    result: Array = offering(weights, _divide, weights, _sum(weights, axes))
-    return result
-
-
-@quiet
-def _log_softmax(x: Array, axes: Axes) -> Array:
-    peak = _peak(x, axes)
-    result: Array = _subtract_both(x, peak, np.log(_sum(_shifted_exp(x, peak), axes)))
-    return result
-
-
-_product = pointwise(operator.mul)
-_softmax_slope = pointwise(lambda g, out, inner: out * (g - inner))
-_log_softmax_slope = pointwise(lambda g, out, summed: g - np.exp(out) * summed)
-
-softmax: Op = Op(
-    "softmax",
-    _softmax,
-    x=lambda g, out, axes: _softmax_slope(g, out, total_of(operator.mul, axes, g, out)),
-    axes=None,
-)
-log_softmax = Op(
-    "log_softmax",
-    _log_softmax,
-    x=lambda g, out, axes: _log_softmax_slope(g, out, total(g, axes, None)),
-    axes=None,
-)
-logsumexp = Op(
-    "logsumexp", _logsumexp, x=lambda g, x, axes: _product(g, softmax(x, axes)), axes=None
 )

@@ -58,6 +58,11 @@ class SGD(Optimizer):
         return formula, ("momentum_buffer",), (lr, momentum, share)
 
 
+def _eps(group: Group) -> float:
+    """Never quite 0, which would turn a gradient of 0 into 0 / 0."""
+    return max(float(group["eps"]), 1e-150)
+
+
 def _toward(average: Any, value: Any, rate: float) -> Any:
     return average * (1 - rate) + value * rate
 
@@ -107,7 +112,7 @@ class Adam(Optimizer):
         # The means start at 0 and so are too small at first. The correction goes into lr and eps.
         step = bundle.steps + 1
         root = math.sqrt(1 - beta2**step)
-        numbers = 1 - beta1, 1 - beta2, lr * root / (1 - beta1**step), float(group["eps"]) * root
+        numbers = 1 - beta1, 1 - beta2, lr * root / (1 - beta1**step), _eps(group) * root
         shrink = 1 - lr * float(group["weight_decay"]) if self._decoupled else 1.0
         state = "exp_avg", "exp_avg_sq"
         if group["amsgrad"]:
@@ -179,7 +184,12 @@ class RMSprop(Optimizer):
         super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
 
     def _update(self, group: Group, bundle: Bundle) -> Update:
-        numbers = [1 - float(group["alpha"]), *(float(group[n]) for n in ("lr", "eps", "momentum"))]
+        numbers = [
+            1 - float(group["alpha"]),
+            float(group["lr"]),
+            _eps(group),
+            float(group["momentum"]),
+        ]
         centered, with_momentum = bool(group["centered"]), bool(group["momentum"])
         state = ["square_avg"] + ["grad_avg"] * centered + ["momentum_buffer"] * with_momentum
         return _rmsprop(centered, with_momentum), state, numbers
@@ -208,7 +218,7 @@ class Adagrad(Optimizer):
 
     def _update(self, group: Group, bundle: Bundle) -> Update:
         lr = float(group["lr"] / (1 + bundle.steps * group["lr_decay"]))
-        return _adagrad, ("sum",), (lr, float(group["eps"]))
+        return _adagrad, ("sum",), (lr, _eps(group))
 
 
 def _adadelta(g: Any, p: Any, v: Any, moved: Any, rate: float, lr: float, eps: float) -> Step:
@@ -234,5 +244,5 @@ class Adadelta(Optimizer):
         super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
 
     def _update(self, group: Group, bundle: Bundle) -> Update:
-        numbers = 1 - float(group["rho"]), float(group["lr"]), float(group["eps"])
+        numbers = 1 - float(group["rho"]), float(group["lr"]), _eps(group)
         return _adadelta, ("square_avg", "acc_delta"), numbers

@@ -11,14 +11,14 @@ import numpy as np
 from glassgrad.arrays import ONLY_LOCAL, Array
 from glassgrad.kernels import update
 from glassgrad.tensors import Tensor, aliasing
-from glassgrad.tensors.convert import wrap
+from glassgrad.tensors.convert import DType, float32, wrap
 
 SMALL = 4096
 
 
-def _like(p: Tensor, state: Tensor) -> Array:
+def _like(p: Tensor, state: Tensor, dtype: DType) -> Array:
     """A copy that is laid out like the parameter, since a step's results follow its state."""
-    copy = np.empty_like(p._data)
+    copy = np.empty_like(p._data, dtype)
     copy[...] = state._data
     return copy
 
@@ -28,6 +28,9 @@ class Bundle:
 
     `largest` is the size of the optimiser's largest parameter. If that needs a kernel, the kernel
     is at hand, and is the quickest way to update this bundle too.
+
+    Steps are computed, and the state kept, in `dtype`. That is never float16, in which `eps` and
+    most squared gradients are 0.
     """
 
     def __init__(
@@ -35,20 +38,30 @@ class Bundle:
     ) -> None:
         self.group, self.params, self.largest = group, params, largest
         self.steps = int(saved[0].pop("step", 0))
+        kept = {each[name].dtype for each in saved for name in saved[0]}
+        self.dtype: DType = np.result_type(float32, params[0].dtype, *kept)
         # In the vector, each parameter's elements stand in the order that they have in memory.
         self.orders: dict[int, list[int]] = {}
-        self.pieces = []
+        pieces = []
         start = 0
         for at, p in enumerate(params):
-            model = np.empty_like(p._data)
+            model = np.empty_like(p._data, bool)  # whose strides count elements
             if not model.flags.c_contiguous:
                 self.orders[at] = np.argsort(model.strides)[::-1].tolist()
-            self.pieces.append((p.shape, p.dtype, start, model.strides))
-            start += model.nbytes
+            pieces.append((p.shape, start, model.strides))
+            start += model.size
+        self.in_bytes = {
+            size: [
+                (shape, at * size, tuple(s * size for s in steps)) for shape, at, steps in pieces
+            ]
+            for size in (2, 4, 8)
+        }
         # The vector that the last step made, and its pieces, which the parameters may still hold.
         self.latest: tuple[Any, list[Array]] = None, []
         self.state = {
-            name: self._join([_like(p, each[name]) for p, each in zip(params, saved, strict=True)])
+            name: self._join(
+                [_like(p, each[name], self.dtype) for p, each in zip(params, saved, strict=True)]
+            )
             for name in saved[0]
         }
         for each in saved:
@@ -62,11 +75,15 @@ class Bundle:
         return np.concatenate(arrays, axis=None)
 
     def _split(self, joined: Array) -> list[Array]:
-        if len(self.pieces) == 1:
+        if len(self.params) == 1:
             return [joined]
-        return [
-            np.ndarray(shape, dtype, joined, at, steps) for shape, dtype, at, steps in self.pieces
-        ]
+        dtype, pieces = joined.dtype, self.in_bytes[joined.itemsize]
+        return [np.ndarray(shape, dtype, joined, at, steps) for shape, at, steps in pieces]
+
+    def widen(self) -> None:
+        """Go on in float64."""
+        self.dtype = np.dtype(np.float64)
+        self.state = {name: old.astype(self.dtype, copy=False) for name, old in self.state.items()}
 
     def values(self) -> Array:
         arrays = [p._data for p in self.params]
@@ -87,7 +104,11 @@ class Bundle:
         # A lone parameter's array is overwritten if only the parameter holds it.
         spare = p is self.params[0]._data and getrefcount(p) == ONLY_LOCAL + 1
         old = [state[name] if name in state else np.zeros_like(g) for name in names]
-        p, *new = update(formula, (g, p, *old, *numbers), self.largest, spare)
+        if (dtype := p.dtype) is self.dtype:
+            p, *new = update(formula, (g, p, *old, *numbers), self.largest, spare)
+        else:
+            p, *new = update(formula, (g, p.astype(self.dtype), *old, *numbers), self.largest, True)
+            p = p.astype(dtype)
         for at, name in enumerate(names):
             state[name] = new[at]
         self.steps += 1

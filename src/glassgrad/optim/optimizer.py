@@ -21,6 +21,11 @@ Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 # element, `p, *state = formula(g, p, *state, *numbers)`.
 Update = tuple[Callable[..., tuple[Array, ...]], Sequence[str], Sequence[float]]
 
+# By the bytes of a float: the largest gradient whose squares can be added up step after step.
+_SQUARABLE = {4: 1e15, 8: 1e150}
+# Beside a smaller eps, squares that underflow in float32 would count.
+_LEAST_EPS = 1e-15
+
 _adjusted = pointwise(lambda g, p, sign, decay: sign * g + decay * p)
 
 
@@ -96,22 +101,34 @@ class Optimizer:
             with enable_grad():
                 loss = closure()
         bundles = self._live_bundles()
-        grads = {}
-        for bundle in bundles:
-            grads[bundle] = g = bundle.gradient()
-            if not all_finite(g):
-                bad = next(p for p in bundle.params if not p.grad.isfinite().all())  # type: ignore[union-attr]
-                raise FloatingPointError(
-                    f"{bad._label} has a NaN or an infinity in its gradient, so nothing was "
-                    "changed. Lower the learning rate, or find the cause with gg.detect_anomaly()."
-                )
-        for bundle, g in grads.items():
+        for bundle, g in [(bundle, self._checked_gradient(bundle)) for bundle in bundles]:
             group = self.param_groups[bundle.group]
             decay = 0 if self._decoupled else group["weight_decay"]
             if decay or group["maximize"]:
                 g = _adjusted(g, bundle.values(), -1.0 if group["maximize"] else 1.0, float(decay))
             bundle.advance(g, *self._update(group, bundle))
         return loss
+
+    def _checked_gradient(self, bundle: Bundle) -> Array:
+        """In a dtype that holds its square, if the algorithm has an `eps` to add to that."""
+        g, eps = bundle.gradient(), self.param_groups[bundle.group].get("eps")
+        if eps is not None and eps < _LEAST_EPS:
+            bundle.widen()
+        g = g.astype(bundle.dtype, copy=False)
+        if all_finite(g, None if eps is None else _SQUARABLE[g.itemsize]):
+            return g
+        for p in bundle.params:
+            grad = p._grad._data.astype(np.float64)  # type: ignore[union-attr]
+            if not all_finite(grad, None if eps is None else _SQUARABLE[8]):
+                what = (
+                    "a number too large to square" if all_finite(grad) else "a NaN or an infinity"
+                )
+                raise FloatingPointError(
+                    f"{p._label} has {what} in its gradient, so nothing was changed. "
+                    "Lower the learning rate, or find the cause with gg.detect_anomaly()."
+                )
+        bundle.widen()
+        return g.astype(bundle.dtype)
 
     def _live_bundles(self) -> list[Bundle]:
         live = []

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Tensor | Array | float | np.generic | list[Any] | tuple[Any, ...]"
 
+float16: DType = np.dtype(np.float16)
 float32: DType = np.dtype(np.float32)
+float64: DType = np.dtype(np.float64)
 int64: DType = np.dtype(np.int64)
 
 _RANK = {"b": 0, "u": 1, "i": 1, "f": 2}

@@ -70,7 +70,7 @@ def ones(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) -> 
 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
     """A tensor with one value throughout."""
-    default = to_array(fill_value).dtype
+    default = float32 if type(fill_value) is float else to_array(fill_value).dtype
     return make(lambda dtype: np.full(size, fill_value, dtype), default, **options)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from glassgrad.tensors import diagonals
-from glassgrad.tensors.convert import as_tensor, promote
+from glassgrad.tensors.convert import as_tensor, float16, promote
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
@@ -121,6 +121,8 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     if len(operands) == 1 and isinstance(operands[0], list | tuple):
         operands = tuple(operands[0])
     terms, output = _parse(equation, promote(*map(as_tensor, operands)))
+    if terms[0].tensor.dtype is float16:
+        return einsum(equation, *[term.tensor.float() for term in terms]).half()
     sizes = _sizes(terms)
     terms = [_simplified(term, sizes) for term in terms]
 

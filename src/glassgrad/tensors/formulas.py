@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glassgrad.tensors import pointwise, shaping
+from glassgrad.tensors import pointwise
 from glassgrad.tensors.convert import Operand, as_floats, as_tensor, promote
+from glassgrad.tensors.precision import halves_in_float32
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
@@ -19,14 +20,11 @@ __all__ = [
     "atan",
     "clamp_max",
     "clamp_min",
-    "cosh",
     "lerp",
     "log2",
     "log10",
-    "logaddexp",
     "nan_to_num",
     "reciprocal",
-    "sinh",
     "tan",
 ]  # fmt: skip
 
@@ -36,16 +34,19 @@ def reciprocal(x: Operand) -> Tensor:
     return pointwise.div(1, x)
 
 
+@halves_in_float32
 def log2(x: Operand) -> Tensor:
     """The logarithm to base 2."""
     return pointwise.log(x) / math.log(2)
 
 
+@halves_in_float32
 def log10(x: Operand) -> Tensor:
     """The logarithm to base 10."""
     return pointwise.log(x) / math.log(10)
 
 
+@halves_in_float32
 def tan(x: Operand) -> Tensor:
     """The tangent of an angle in radians."""
     return pointwise.sin(x) / pointwise.cos(x)
@@ -54,25 +55,6 @@ def tan(x: Operand) -> Tensor:
 def atan(x: Operand) -> Tensor:
     """The angle whose tangent is x."""
     return pointwise.atan2(as_floats(x), 1)
-
-
-def sinh(x: Operand) -> Tensor:
-    """The hyperbolic sine."""
-    x = as_floats(x)
-    return (x.expm1() - (-x).expm1()) / 2
-
-
-def cosh(x: Operand) -> Tensor:
-    """The hyperbolic cosine."""
-    x = as_floats(x)
-    return (x.exp() + (-x).exp()) / 2
-
-
-def logaddexp(x: Operand, y: Operand) -> Tensor:
-    """`log(exp(x) + exp(y))`, without overflow."""
-    both = promote(as_tensor(x), as_tensor(y), floats=True)
-    shape = np.broadcast_shapes(*[part.shape for part in both])
-    return shaping.stack([part.expand(shape) for part in both]).logsumexp(0)
 
 
 def clamp_min(x: Operand, min: Operand) -> Tensor:
@@ -85,19 +67,39 @@ def clamp_max(x: Operand, max: Operand) -> Tensor:
     return pointwise.clamp(x, max=max)
 
 
+@halves_in_float32
+@np.errstate(all="ignore")
+def _lerp(x: Tensor, end: Tensor, weight: Any) -> Tensor:
+    gap = end - x
+    if not gap.isfinite().all():
+        return pointwise.add(x * (1 - weight), end * weight)
+    # Starting from the nearer end gives that end exactly.
+    if isinstance(weight, int | float):
+        return x + gap * weight if weight < 0.5 else end - gap * (1 - weight)
+    return pointwise.where(weight < 0.5, x + gap * weight, end - gap * (1 - weight))
+
+
 def lerp(x: Operand, end: Operand, weight: Operand) -> Tensor:
     """`x + weight * (end - x)`."""
-    return pointwise.add(x, pointwise.sub(end, x) * weight)
+    x, end, weight = promote(as_tensor(x), as_tensor(end), weight, widen=True)
+    return _lerp(x, end, weight)
+
+
+@halves_in_float32
+def _add_result(x: Tensor, first: Any, second: Any, combine: Any, value: float) -> Tensor:
+    return pointwise.add(x, combine(first, second), alpha=value)
 
 
 def addcmul(x: Operand, tensor1: Operand, tensor2: Operand, *, value: float = 1) -> Tensor:
     """`x + value * tensor1 * tensor2`."""
-    return pointwise.add(x, pointwise.mul(tensor1, tensor2), alpha=value)
+    x, first, second = promote(as_tensor(x), tensor1, tensor2)
+    return _add_result(x, first, second, pointwise.mul, value)
 
 
 def addcdiv(x: Operand, tensor1: Operand, tensor2: Operand, *, value: float = 1) -> Tensor:
     """`x + value * tensor1 / tensor2`."""
-    return pointwise.add(x, pointwise.div(tensor1, tensor2), alpha=value)
+    x, first, second = promote(as_tensor(x), tensor1, tensor2)
+    return _add_result(x, first, second, pointwise.div, value)
 
 
 def nan_to_num(

@@ -13,6 +13,7 @@ from glassgrad.tensors import aliasing, probabilities
 from glassgrad.tensors.arguments import numpy_names, to_axis
 from glassgrad.tensors.convert import Operand, as_tensor
 from glassgrad.tensors.pointwise import fitting
+from glassgrad.tensors.precision import halves_in_float32
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
@@ -139,6 +140,7 @@ def scatter(
 
 
 @numpy_names
+@halves_in_float32
 def scatter_add(x: Tensor, dim: int, index: Operand, src: Operand) -> Tensor:
     """Like `scatter`, but everything sent to one place is added to what x has there."""
     return x + ops.scatter_add(_sources(x, index, src), _along(x, dim, index), x.shape)

@@ -110,7 +110,7 @@ class Methods(Variable):
     log1p = pointwise.log1p
     log2 = formulas.log2
     log10 = formulas.log10
-    logaddexp = formulas.logaddexp
+    logaddexp = pointwise.logaddexp
     sin = pointwise.sin
     cos = pointwise.cos
     tan = formulas.tan
@@ -118,8 +118,8 @@ class Methods(Variable):
     acos = pointwise.acos
     atan = formulas.atan
     atan2 = pointwise.atan2
-    sinh = formulas.sinh
-    cosh = formulas.cosh
+    sinh = pointwise.sinh
+    cosh = pointwise.cosh
     tanh = pointwise.tanh
     erf = pointwise.erf
     sigmoid = pointwise.sigmoid

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 _SAME_NAME = (
     "add remainder floor_divide pow abs square sign floor ceil sqrt exp expm1 log log1p sin cos "
     "tanh maximum minimum bitwise_and bitwise_or bitwise_xor bitwise_not isnan isinf isfinite "
-    "trunc asin acos atan2 logical_and logical_or logical_xor logical_not"
+    "sinh cosh trunc asin acos atan2 logical_and logical_or logical_xor logical_not"
 )
-_FORMULAS = "reciprocal log2 log10 tan atan sinh cosh"
+_FORMULAS = "reciprocal log2 log10 tan atan"
 
 
 def _reduction(function: Callable[..., Tensor], **defaults: Any) -> Callable[..., Tensor]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -13,48 +14,81 @@ from glassgrad.engine.graph import plain
 from glassgrad.ops import activations
 from glassgrad.ops import elementwise as ops
 from glassgrad.tensors import probabilities
-from glassgrad.tensors.convert import Operand, as_floats, as_tensor, pair, promote, widened, wrap
+from glassgrad.tensors.convert import (
+    Operand,
+    as_floats,
+    as_tensor,
+    float16,
+    float32,
+    pair,
+    promote,
+    widened,
+    wrap,
+)
+from glassgrad.tensors.precision import halves_in_float32
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
 
 __all__ = [
     "abs", "acos", "add", "allclose", "asin", "atan2", "bitwise_and", "bitwise_not", "bitwise_or",
-    "bitwise_xor", "ceil", "clamp", "clip", "cos", "div", "eq", "equal", "erf", "exp", "expm1",
-    "floor", "floor_divide", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le", "log",
-    "log1p", "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "masked_fill",
-    "maximum", "minimum", "mul", "ne", "neg", "pow", "relu", "remainder", "round", "rsqrt",
-    "sigmoid", "sign", "sin", "sqrt", "square", "sub", "tanh", "trunc",
+    "bitwise_xor", "ceil", "clamp", "clip", "cos", "cosh", "div", "eq", "equal", "erf", "exp",
+    "expm1", "floor", "floor_divide", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le",
+    "log", "log1p", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "lt",
+    "masked_fill", "maximum", "minimum", "mul", "ne", "neg", "pow", "relu", "remainder", "round",
+    "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt", "square", "sub", "tanh", "trunc",
 ]  # fmt: skip
+
+_NUMBERS = float, int
+_LEAST, _MOST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+
+
+def _arithmetic(op: Op, x: Any, y: Any) -> Tensor:
+    """`op` on a `pair`. NumPy would round a Python number to the tensor's dtype first."""
+    if type(y) in _NUMBERS:
+        number, dtype = y, x._data.dtype
+    elif type(x) in _NUMBERS:
+        number, dtype = x, y._data.dtype
+    else:
+        return op(x, y)  # type: ignore[no-any-return]
+    if dtype is float16 or (dtype is float32 and number and not _LEAST < math.fabs(number) < _MOST):
+        x, y = (each if each is number else each.double() for each in (x, y))
+        return as_tensor(op(x, y), dtype)
+    return op(x, y)  # type: ignore[no-any-return]
+
+
+@halves_in_float32
+def _add_scaled(x: Operand, y: Operand, alpha: float) -> Tensor:
+    return add(x, mul(y, alpha))
 
 
 def add(x: Operand, y: Operand, *, alpha: float = 1) -> Tensor:
     """`x + alpha * y`."""
-    result: Tensor = ops.add(*pair(x, y if alpha == 1 else mul(y, alpha)))
-    return result
+    left, right = pair(x, y)
+    return _arithmetic(ops.add, left, right) if alpha == 1 else _add_scaled(left, right, alpha)
 
 
 def sub(x: Operand, y: Operand, *, alpha: float = 1) -> Tensor:
     """`x - alpha * y`."""
-    left, right = pair(x, y if alpha == 1 else mul(y, alpha))
-    result: Tensor = ops.sub(left, right)
-    if type(left) in (int, float) and left == 1:
+    left, right = pair(x, y)
+    if alpha != 1:
+        return _add_scaled(left, right, -alpha)
+    result = _arithmetic(ops.sub, left, right)
+    if type(left) in _NUMBERS and left == 1:
         probabilities.carry_to_complement(right, result)
     return result
 
 
 def mul(x: Operand, y: Operand) -> Tensor:
     """`x * y`."""
-    result: Tensor = ops.mul(*pair(x, y))
-    return result
+    return _arithmetic(ops.mul, *pair(x, y))
 
 
 def div(x: Operand, y: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """`x / y`. Integers give float32, unless `rounding_mode` is "floor" or "trunc"."""
     if rounding_mode is not None:
         return _rounded_quotient(x, y, rounding_mode)
-    result: Tensor = ops.div(*pair(x, y, True))
-    return result
+    return _arithmetic(ops.div, *pair(x, y, True))
 
 
 def _checked_divisor(x: Operand, y: Operand) -> tuple[Any, Any]:
@@ -66,8 +100,7 @@ def _checked_divisor(x: Operand, y: Operand) -> tuple[Any, Any]:
 
 def remainder(x: Operand, y: Operand) -> Tensor:
     """`x % y`, with the sign of y."""
-    result: Tensor = ops.remainder(*_checked_divisor(x, y))
-    return result
+    return _arithmetic(ops.remainder, *_checked_divisor(x, y))
 
 
 def floor_divide(x: Operand, y: Operand) -> Tensor:
@@ -86,17 +119,18 @@ def _rounded_quotient(x: Operand, y: Operand, mode: str) -> Tensor:
     return add(floored, logical_and(floored < 0, remainder(x, y)))
 
 
+_power, _power_of = halves_in_float32(ops.power), halves_in_float32(ops.power_of)
+
+
 def pow(x: Operand, exponent: Operand) -> Tensor:
     """`x ** exponent`."""
     base, power = pair(x, exponent)
     if not isinstance(power, int | float):
-        result: Tensor = ops.power(base, power)
-    elif power == 2:
-        result = ops.square(base)
-    else:
-        base = as_floats(base) if power < 0 else base
-        result = as_tensor(ops.power_of(base, power), base.dtype)
-    return result
+        return _arithmetic(_power, base, power)
+    if power == 2:
+        return ops.square(base)  # type: ignore[no-any-return]
+    base = as_floats(base) if power < 0 else base
+    return as_tensor(_power_of(base, power), base.dtype)
 
 
 def _signed(x: Operand) -> Tensor:
@@ -105,8 +139,11 @@ def _signed(x: Operand) -> Tensor:
 
 
 def _unary(op: Op, convert: Callable[[Any], Tensor], doc: str) -> Callable[[Operand], Tensor]:
+    widening = halves_in_float32(op)
+
     def function(x: Operand) -> Tensor:
-        return op(convert(x))
+        x = convert(x)
+        return widening(x) if x._data.dtype is float16 else op(x)
 
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = doc
@@ -128,6 +165,8 @@ sin = _unary(ops.sin, as_floats, "The sine of an angle in radians.")
 cos = _unary(ops.cos, as_floats, "The cosine of an angle in radians.")
 asin = _unary(ops.asin, as_floats, "The angle whose sine is x.")
 acos = _unary(ops.acos, as_floats, "The angle whose cosine is x.")
+sinh = _unary(ops.sinh, as_floats, "The hyperbolic sine.")
+cosh = _unary(ops.cosh, as_floats, "The hyperbolic cosine.")
 tanh = _unary(ops.tanh, as_floats, "The hyperbolic tangent.")
 erf = _unary(activations.erf, as_floats, "The error function.")
 relu = _unary(activations.relu, as_tensor, "`max(x, 0)`. Its gradient at 0 is 0.")
@@ -141,26 +180,41 @@ def round(x: Operand, *, decimals: int = 0) -> Tensor:
     if not decimals:
         return ops.rint(x)
     scale = 10.0**decimals
-    return as_tensor(ops.rint(x.double() * scale) / scale, x.dtype)
+    # A number that large has no such decimals, and scaling it might overflow.
+    whole = np.abs(x._data) >= np.float64(2**53 / scale)
+    rounded = ops.rint(where(whole, 0, x).double() * scale) / scale
+    return as_tensor(where(whole, wrap(x._data), rounded), x.dtype)
+
+
+_atan2, _logaddexp = halves_in_float32(ops.atan2), halves_in_float32(activations.logaddexp)
 
 
 def atan2(y: Operand, x: Operand) -> Tensor:
     """The angle of the point (x, y). Its gradient at the origin is 0."""
-    result: Tensor = ops.atan2(*pair(y, x, True))
-    return result
+    return _arithmetic(_atan2, *pair(y, x, True))
 
 
+def logaddexp(x: Operand, y: Operand) -> Tensor:
+    """`log(exp(x) + exp(y))`, without overflow."""
+    return _logaddexp(*promote(as_tensor(x), as_tensor(y), floats=True))  # type: ignore[no-any-return]
+
+
+@halves_in_float32
 def rsqrt(x: Operand) -> Tensor:
     """`1 / sqrt(x)`."""
     return div(1, sqrt(x))
 
 
+_sigmoid = _unary(activations.sigmoid, as_floats, "")
+
+
 def sigmoid(x: Operand) -> Tensor:
     """`1 / (1 + exp(-x))`."""
     logits = as_floats(x)
-    return probabilities.remember(activations.sigmoid(logits), logits, None)
+    return probabilities.remember(_sigmoid(logits), logits, None)
 
 
+@halves_in_float32
 def log(x: Operand) -> Tensor:
     """The natural logarithm. That of a softmax or sigmoid is exact even where those round to 0.
 

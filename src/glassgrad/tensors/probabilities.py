@@ -12,8 +12,11 @@ import numpy as np
 
 from glassgrad.arrays import Axes
 from glassgrad.engine import Op
-from glassgrad.ops import activations, likelihood, reductions
+from glassgrad.ops import activations, likelihood
+from glassgrad.ops.shaping import cast
+from glassgrad.ops.softmax import log_softmax
 from glassgrad.tensors.aliasing import Steps, replay
+from glassgrad.tensors.convert import DType
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
@@ -44,11 +47,23 @@ def carry_to_complement(source: Tensor, result: Tensor) -> None:
         result._logits = logits._replace(complement=not logits.complement)
 
 
-def log(p: Tensor, logits: Logits) -> Tensor:
-    bypass = p._node is not None and np.any(likelihood.underflows(p._data))
-    z: Any = logits.values if bypass else logits.values._data
+def _exact_log(logits: Logits, z: Any, dtype: DType) -> Any:
+    z = z if z.dtype is dtype else cast(z, dtype)
     if logits.axes is not None:
-        exact = reductions.log_softmax(z, logits.axes)
-    else:
-        exact = -activations.softplus(z if logits.complement else -z)
-    return likelihood.log_probability(p, replay(logits.steps, exact))
+        return replay(logits.steps, log_softmax(z, logits.axes))
+    return replay(logits.steps, -activations.softplus(z if logits.complement else -z))
+
+
+def widened(x: Tensor, dtype: DType) -> Tensor:
+    """x in a wider dtype. Probabilities get back the digits that they had lost to rounding."""
+    wide = cast(x, dtype)
+    if logits := x._logits:
+        wide._data, wide._logits = np.exp(_exact_log(logits, logits.values._data, dtype)), logits
+    return wide
+
+
+def log(p: Tensor, logits: Logits) -> Tensor:
+    # Here 1 / p², which a second derivative needs, is about to leave the dtype's range.
+    small = p._data < float(np.finfo(logits.values.dtype).tiny) ** 0.4
+    z = logits.values if p._node is not None and small.any() else logits.values._data
+    return likelihood.log_probability(p, _exact_log(logits, z, p.dtype), small)

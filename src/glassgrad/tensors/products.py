@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from glassgrad.ops import matrices, shaping
 from glassgrad.tensors.convert import Operand, as_tensor, pair
+from glassgrad.tensors.precision import halves_in_float32
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
@@ -17,7 +18,11 @@ __all__ = ["bmm", "dot", "matmul", "mm", "mv", "outer"]
 def matmul(x: Operand, y: Operand) -> Tensor:
     """`x @ y`. A vector counts as a row or a column, and leading dimensions broadcast."""
     both: tuple[Tensor, Tensor] = pair(as_tensor(x), as_tensor(y))
-    left, right = both
+    return _matmul(*both)
+
+
+@halves_in_float32
+def _matmul(left: Tensor, right: Tensor) -> Tensor:
     a, b = left.shape, right.shape
     if not a or not b or a[-1] != b[-min(2, len(b))]:
         raise ValueError(

@@ -12,11 +12,14 @@ import numpy as np
 
 from glassgrad.arrays import Axes, Shape, count
 from glassgrad.engine import Op, Variable
-from glassgrad.ops import elementwise, normalization, shaping
+from glassgrad.ops import elementwise, moments, norms, products, shaping
 from glassgrad.ops import reductions as ops
+from glassgrad.ops import softmax as exponentials
+from glassgrad.ops.scaling import ldexp
 from glassgrad.tensors import indexing, pointwise, probabilities
 from glassgrad.tensors.arguments import Dims, numpy_names, to_axes, to_axis
 from glassgrad.tensors.convert import as_floats, as_tensor, int64, wrap
+from glassgrad.tensors.precision import halves_in_float32
 
 if TYPE_CHECKING:
     from glassgrad.tensors import Tensor
@@ -26,6 +29,14 @@ __all__ = [
     "logsumexp", "max", "mean", "median", "min", "norm", "prod", "softmax", "sort", "std", "sum",
     "topk", "var",
 ]  # fmt: skip
+
+
+_mean = halves_in_float32(ops.mean)
+_prod = halves_in_float32(products.prod)
+_cumprod = halves_in_float32(products.cumprod)
+_softmax = halves_in_float32(exponentials.softmax)
+_log_softmax = halves_in_float32(exponentials.log_softmax)
+_logsumexp = halves_in_float32(exponentials.logsumexp)
 
 
 class Selection(NamedTuple):
@@ -68,7 +79,7 @@ def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = Non
     """The mean. Booleans and integers give float32."""
     x = as_floats(as_tensor(x, dtype))
     axes = to_axes(dim, x.ndim)
-    return ops.mean(x, axes, _reduced(x.shape, axes, keepdim))
+    return _mean(x, axes, _reduced(x.shape, axes, keepdim))
 
 
 @numpy_names
@@ -78,11 +89,33 @@ def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = Non
     axes = to_axes(dim, x.ndim)
     others = tuple(axis for axis in range(x.ndim) if axis not in axes)
     rows = (*_reduced(x.shape, axes, False), count(x.shape, axes))
-    product = ops.prod(shaping.reshape(shaping.permute(x, others + axes), rows))
+    product = _prod(shaping.reshape(shaping.permute(x, others + axes), rows))
     return shaping.reshape(product, _reduced(x.shape, axes, keepdim))
 
 
+def _variance(
+    x: Tensor, dim: Dims, unbiased: bool | None, keepdim: bool, correction: float | None, root: bool
+) -> Tensor:
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if correction is None:
+        correction = 1 if unbiased is None else int(unbiased)
+    elif unbiased is not None:
+        raise TypeError("Give either unbiased or correction, not both.")
+    axes = to_axes(dim, x.ndim)
+    shape = _reduced(x.shape, axes, keepdim)
+    settings = axes, builtins.max(count(x.shape, axes) - correction, 0), shape
+    found = moments.moments(x, axes)
+    if not root:
+        return moments.variance(found.shifted, found.of_data()[1], *settings)  # type: ignore[no-any-return]
+    variance: Tensor = moments.variance(found.scaled, found.variance, *settings)
+    # The slope of the root is infinite at 0.
+    deviation = elementwise.keep(variance.sqrt(), variance._data != 0)
+    return deviation if found.offset is None else ldexp(deviation, found.exponent.reshape(shape))
+
+
 @numpy_names
+@halves_in_float32
 def var(
     x: Tensor,
     dim: Dims = None,
@@ -92,25 +125,11 @@ def var(
     correction: float | None = None,
 ) -> Tensor:
     """The variance: squared distances from the mean, over their number minus `correction` (1)."""
-    if isinstance(dim, bool):
-        dim, unbiased = None, dim
-    if correction is None:
-        correction = 1 if unbiased is None else int(unbiased)
-    elif unbiased is not None:
-        raise TypeError("Give either unbiased or correction, not both.")
-    x = as_floats(x)
-    axes = to_axes(dim, x.ndim)
-    divisor = builtins.max(count(x.shape, axes) - correction, 0)
-    return normalization.variance(x, axes, divisor, _reduced(x.shape, axes, keepdim))
-
-
-def _root(x: Tensor, degree: float) -> Tensor:
-    """A root whose gradient at 0 is 0, where the slope is infinite."""
-    nonzero = x._data != 0
-    return elementwise.keep(x.sqrt() if degree == 2 else x ** (1 / degree), nonzero)
+    return _variance(as_floats(x), dim, unbiased, keepdim, correction, root=False)
 
 
 @numpy_names
+@halves_in_float32
 def std(
     x: Tensor,
     dim: Dims = None,
@@ -120,10 +139,11 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`. Its gradient is 0 where all the elements are equal."""
-    return _root(var(x, dim, unbiased, keepdim, correction=correction), 2)
+    return _variance(as_floats(x), dim, unbiased, keepdim, correction, root=True)
 
 
 @numpy_names
+@halves_in_float32
 def norm(x: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The p-norm of the elements taken as a vector. Its gradient at 0 is 0."""
     x = as_floats(x)
@@ -137,7 +157,8 @@ def norm(x: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool =
         return sum(x.sign().abs(), dim, keepdim)
     if p == 1:
         return sum(x.abs(), dim, keepdim)
-    return _root(sum((x if p == 2 else x.abs()) ** p, dim, keepdim), p)
+    axes = to_axes(dim, x.ndim)
+    return _finish(norms.norm(x, p, axes), axes, keepdim)
 
 
 def _reduce(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -160,7 +181,7 @@ def amin(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 @numpy_names
 def logsumexp(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(x)))`, without overflow."""
-    return _reduce(ops.logsumexp, as_floats(x), dim, keepdim)
+    return _reduce(_logsumexp, as_floats(x), dim, keepdim)
 
 
 def _axis(x: Tensor, dim: int | None) -> int | None:
@@ -267,11 +288,10 @@ def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
 @numpy_names
 def cumprod(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """The running product. Its gradient is right at zeros too."""
-    x, axis = elementwise.clone(_summable(x, dtype)), _axis(x, dim)
+    x, axis = _summable(x, dtype), _axis(x, dim)
     if axis is None:
-        return x
-    result: Tensor = ops.running_product(x.transpose(axis, -1)).transpose(axis, -1)
-    return result.clone()
+        return elementwise.clone(x)
+    return _cumprod(x.transpose(axis, -1)).transpose(axis, -1).clone()
 
 
 @numpy_names
@@ -279,11 +299,11 @@ def softmax(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """`exp(x) / sum(exp(x))`: logits as probabilities."""
     x = as_floats(x if dtype is None else as_tensor(x, dtype))
     axes = to_axes(dim, x.ndim)
-    return probabilities.remember(ops.softmax(x, axes), x, axes)
+    return probabilities.remember(_softmax(x, axes), x, axes)
 
 
 @numpy_names
 def log_softmax(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """`x - logsumexp(x)`: logits as log-probabilities."""
     x = as_floats(x if dtype is None else as_tensor(x, dtype))
-    return ops.log_softmax(x, to_axes(dim, x.ndim))
+    return _log_softmax(x, to_axes(dim, x.ndim))

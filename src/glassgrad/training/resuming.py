@@ -40,21 +40,3 @@ def changed_settings(state: dict[str, Any], setup: Settings, steps: int) -> list
 
 def out_of_patience(history: History, patience: int | None) -> bool:
     return patience is not None and history.epochs - (history.best_epoch or 0) >= patience
-
-
-def check_limits(path: Path, history: History, epochs: int, patience: int | None) -> None:
-    """Refuse a run that has gone past the weights that these limits would have ended with."""
-    if history.epochs > epochs:
-        raise ValueError(
-            f"{path} holds {history.epochs} epochs, which is more than the {epochs} asked for. "
-            f"Give epochs={history.epochs} or more, or choose another path to start afresh."
-        )
-    earlier = History()
-    for loss in history.get("val_loss", [])[: history.best_epoch or 0]:
-        if out_of_patience(earlier, patience):
-            raise ValueError(
-                f"With patience={patience} training stops after epoch {earlier.epochs}, but the "
-                f"best weights in {path} are of epoch {history.best_epoch}. Raise patience, or "
-                "choose another path to start afresh."
-            )
-        earlier._add({"loss": loss, "val_loss": loss})

@@ -129,7 +129,6 @@ class Run:
         lengths = schedules.lengths(self.scheduler) if self.goes_on(history) else []
         if refused := [key for key in keys if key not in lengths]:
             raise resuming.another_run(path, settings.explain(refused, start["setup"], setup))
-        resuming.check_limits(path, history, self.epochs, self.patience)
         if other_rates and not self.goes_on(history):
             raise resuming.another_run(path, settings.explain(other_rates, state["rates"], rates))
         self._check_code(path, state)

@@ -10,9 +10,14 @@ from glassgrad.ops import activations as ops
 from glassgrad.ops import elementwise, shaping
 from glassgrad.tensors import Tensor, aliasing
 from glassgrad.tensors.convert import Operand, as_floats, as_tensor
+from glassgrad.tensors.precision import halves_in_float32
 from glassgrad.tensors.random import rng
 
 _NOISE_LEVELS = 2**16
+
+_leaky_relu, _prelu, _elu, _silu, _dropout = map(
+    halves_in_float32, (ops.leaky_relu, ops.prelu, ops.elu, ops.silu, ops.dropout)
+)
 
 
 def _result(x: Tensor, out: Tensor, inplace: bool) -> Tensor:
@@ -28,7 +33,8 @@ def relu(x: Operand, inplace: bool = False) -> Tensor:
 def leaky_relu(x: Operand, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x above zero, and `negative_slope * x` elsewhere."""
     x = as_floats(x)
-    return _result(x, ops.leaky_relu(x, float(negative_slope)), inplace)
+    out = _leaky_relu(x, float(negative_slope)) if negative_slope else ops.relu(x)
+    return _result(x, out, inplace)
 
 
 def prelu(x: Operand, weight: Tensor) -> Tensor:
@@ -36,19 +42,20 @@ def prelu(x: Operand, weight: Tensor) -> Tensor:
     x = like_weight(x, weight)
     slopes = weight._data.size
     if slopes == 1:
-        return ops.prelu(x, weight if weight.ndim <= x.ndim else shaping.reshape(weight, ()))
+        return _prelu(x, weight if weight.ndim <= x.ndim else shaping.reshape(weight, ()))
     if x.ndim < 2:
         raise ValueError(f"{slopes} slopes need a batch with channels, not shape {x.shape}.")
     check_channels(x, slopes, "prelu")
-    return ops.prelu(x, shaping.reshape(weight, (slopes,) + (1,) * (x.ndim - 2)))
+    return _prelu(x, shaping.reshape(weight, (slopes,) + (1,) * (x.ndim - 2)))
 
 
 def elu(x: Operand, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x above zero, and `alpha * (exp(x) - 1)` elsewhere."""
     x = as_floats(x)
-    return _result(x, ops.elu(x, float(alpha)), inplace)
+    return _result(x, _elu(x, float(alpha)), inplace)
 
 
+@halves_in_float32
 def gelu(x: Operand, approximate: str = "none") -> Tensor:
     """x times the standard normal distribution function at x, or its "tanh" approximation."""
     x = as_floats(x)
@@ -56,15 +63,18 @@ def gelu(x: Operand, approximate: str = "none") -> Tensor:
         return ops.gelu(x)
     if approximate != "tanh":
         raise ValueError(f'approximate must be "none" or "tanh", not {approximate!r}.')
-    return x * ops.sigmoid(x * math.sqrt(8 / math.pi) * (1 + 0.044715 * x.square()))
+    near = x.clamp(-ops.SATURATED, ops.SATURATED)
+    gate = ops.sigmoid(near * math.sqrt(8 / math.pi) * (1 + 0.044715 * near.square()))
+    return elementwise.where(x > ops.SATURATED, x, near * gate)
 
 
 def silu(x: Operand, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
     x = as_floats(x)
-    return _result(x, ops.silu(x), inplace)
+    return _result(x, _silu(x), inplace)
 
 
+@halves_in_float32
 def softplus(x: Operand, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, or x itself where `beta * x` is above the threshold."""
     x = as_floats(x)
@@ -74,6 +84,7 @@ def softplus(x: Operand, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     return elementwise.where(linear, x, out) if linear.any() else out
 
 
+@halves_in_float32
 def logsigmoid(x: Operand) -> Tensor:
     """`log(sigmoid(x))`."""
     return -ops.softplus(-as_floats(x))
@@ -85,14 +96,15 @@ def _drop(x: Tensor, shape: tuple[int, ...], p: float, training: bool, inplace: 
     if not training or p == 0:
         return x
     count = math.prod(shape)
-    words = random_words(rng().bit_generator.random_raw() >> 1, -(-count // 4))
-    noise = words.view(np.uint16)[:count]
+    seed = rng().bit_generator.random_raw() >> 1
+    noise = random_words(seed, -(-count // 4)).view(np.uint16)[:count]
     if len(shape) == 4:
         # Laid out as images are in memory, whatever the layout of this one.
         noise = noise.reshape(shape[0], *shape[2:], shape[1]).transpose(0, 3, 1, 2)
-    cutoff = min(round(p * _NOISE_LEVELS), _NOISE_LEVELS - 1)
+    # Rounding up or down at random makes the probability exactly p, however few the levels are.
+    cutoff = min(math.floor(p * _NOISE_LEVELS + seed / 2**63), _NOISE_LEVELS)
     scale = 1 / (1 - float(p)) if p < 1 else 0.0
-    return _result(x, ops.dropout(x, noise.reshape(shape), cutoff, scale), inplace)
+    return _result(x, _dropout(x, noise.reshape(shape), cutoff, scale), inplace)
 
 
 _REQUIRED = (

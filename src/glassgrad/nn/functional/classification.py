@@ -4,15 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.arrays import Array, all_finite
 from glassgrad.nn.functional.checks import running_layer
 from glassgrad.nn.functional.targets import check_range, paired, reduce, weighted
-from glassgrad.ops import activations, elementwise, indexing, likelihood, reductions, shaping
+from glassgrad.ops import (
+    activations,
+    elementwise,
+    indexing,
+    likelihood,
+    reductions,
+    shaping,
+    softmax,
+)
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_floats, as_tensor, wrap
+from glassgrad.tensors.precision import loss
 
 # Mixing two targets of 1 can round to a little more than 1.
 _ONE = 1 + 1e-6
+# As in PyTorch, the slope of binary cross-entropy stops growing at this probability.
+_FLOOR = 1e-12
 
 
 def _refuse_probabilities(input: Tensor, function: str, remedy: str) -> None:
@@ -83,9 +94,8 @@ def _class_weights(weight: Operand | None, log_p: Tensor, axis: int, function: s
 
 def _times(share: Tensor, log: Tensor) -> Tensor:
     """`share * log`, where a share of 0 is 0 even of an infinite logarithm."""
-    infinite = np.isinf(log._data)
-    if infinite.any():
-        log = elementwise.keep(log, ~(infinite & (share._data == 0)))
+    if not all_finite(log._data):
+        log = elementwise.keep(log, ~(np.isinf(log._data) & (share._data == 0)))
     return share * log
 
 
@@ -118,6 +128,7 @@ def _label_loss(
     return reduce(elementwise.keep(-losses, counted), reduction, shares.sum())
 
 
+@loss
 def cross_entropy(
     input: Operand,
     target: Operand,
@@ -140,13 +151,16 @@ def cross_entropy(
     labels = target._data
     plain = weight is None and reduction == "mean" and not label_smoothing
     if plain and _is_plain(input, labels, ignore_index):
-        return likelihood.cross_entropy(input, labels, *likelihood.softmax_parts(input._data))
+        peak = reductions.largest(input._data, (1,))
+        if all_finite(peak):
+            rest = softmax.rest_of(input._data, peak, (1,))
+            return likelihood.cross_entropy(input, labels, peak, rest)
 
     name = "cross_entropy"
     axis = _class_axis(input, name, "Pass the logits: leave the {} out of the model.")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}.")
-    log_p = reductions.log_softmax(input, (axis,))
+    log_p = softmax.log_softmax(input, (axis,))
     if target.shape != input.shape:
         settings = weight, ignore_index, reduction, label_smoothing
         return _label_loss(log_p, labels, axis, *settings, name)
@@ -169,6 +183,7 @@ def cross_entropy(
     return reduce(-_times(shares, log_p).sum(axis), reduction)
 
 
+@loss
 def nll_loss(
     input: Operand,
     target: Operand,
@@ -186,6 +201,7 @@ def nll_loss(
     return _label_loss(input, labels, axis, weight, ignore_index, reduction, 0, "nll_loss")
 
 
+@loss
 def kl_div(
     input: Operand, target: Operand, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:
@@ -199,7 +215,8 @@ def kl_div(
     log_p, target = paired(input, target, "kl_div")
     _refuse_probabilities(log_p, "kl_div", "Pass their logarithms, as log_softmax gives.")
     if log_target:
-        losses = _times(target.exp(), target - log_p)
+        possible = target._data != -np.inf
+        losses = _times(target.exp(), elementwise.keep(target, possible) - log_p)
     else:
         remedy = "For logarithms pass log_target=True."
         check_range(target, 0, _ONE, "kl_div", "probabilities as its target", remedy)
@@ -216,17 +233,19 @@ def _binary_pair(input: Operand, target: Operand, function: str) -> tuple[Tensor
     return input, target
 
 
-def _log(p: Tensor) -> Tensor:
-    """Exact if p's logits are known. If not, as in PyTorch: at least -100, with a finite slope."""
-    floor = max(p.dtype.type(1e-12), np.finfo(p.dtype).tiny)
-    small = p._data < floor
-    if p._logits is not None or not small.any():
-        return p.log()
-    lifted = (p + wrap(np.where(small, floor - p._data, 0))).log()
-    wanted = np.maximum(elementwise.log(p._data), -100)
-    return lifted + wrap(np.where(small, wanted - lifted._data, 0))
+def _log(p: Tensor, complement: bool) -> Tensor:
+    """Of p or 1 - p. Exact if p's logits are known, or else at least -100 with a finite slope."""
+    q = 1 - p if complement else p
+    if p._logits is not None:
+        return q.log()
+    exact, small = (-p).log1p() if complement else p.log(), q._data < _FLOOR
+    if not small.any():
+        return exact
+    lifted = (q + wrap(np.where(small, _FLOOR - q._data, 0))).log()
+    return lifted + wrap(np.maximum(exact._data, -100) - lifted._data)
 
 
+@loss
 def binary_cross_entropy(
     input: Operand, target: Operand, weight: Operand | None = None, *, reduction: str = "mean"
 ) -> Tensor:
@@ -241,10 +260,11 @@ def binary_cross_entropy(
     name = "binary_cross_entropy"
     p, target = _binary_pair(input, target, name)
     check_range(p, 0, 1, name, "probabilities", f"Give logits to {name}_with_logits.")
-    losses = -(_times(target, _log(p)) + _times(1 - target, _log(1 - p)))
+    losses = -(_times(target, _log(p, False)) + _times(1 - target, _log(p, True)))
     return reduce(weighted(losses, weight, name), reduction)
 
 
+@loss
 def binary_cross_entropy_with_logits(
     input: Operand,
     target: Operand,

@@ -1,5 +1,7 @@
 """Convolutions."""
 
+from typing import Any
+
 from glassgrad.nn.functional.checks import (
     Ints,
     check_channels,
@@ -13,6 +15,15 @@ from glassgrad.ops import shaping
 from glassgrad.ops.windows import Windows
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand
+from glassgrad.tensors.precision import halves_in_float32
+
+_conv = halves_in_float32(ops.conv)
+
+
+@halves_in_float32
+def _transposed(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
+    out = ops.conv_to_input(x, weight, *settings)
+    return out if bias is None else out + shaping.reshape(bias, (-1, 1, 1))
 
 
 def _check_weight(weight: Tensor, groups: int, function: str) -> None:
@@ -47,7 +58,7 @@ def conv2d(
     windows = lay_out("conv2d", batch._data.shape[2:], shape[2:], stride, padding, dilation)
     if bias is not None:
         bias = _checked_bias(bias, weight, shape[0])
-    return unbatched(ops.conv(batch, weight, bias, windows, groups), x)
+    return unbatched(_conv(batch, weight, bias, windows, groups), x)
 
 
 def conv1d(
@@ -111,7 +122,7 @@ def conv_transpose2d(
     if min(sides) < 1:
         raise ValueError(f"A padding of {padding} leaves nothing of an input of shape {x.shape}.")
     filters = weight.shape[1] * groups
-    out = ops.conv_to_input(batch, weight, windows, groups, (len(batch), filters, *sides))
     if bias is not None:
-        out = out + shaping.reshape(_checked_bias(bias, weight, filters), (filters, 1, 1))
-    return unbatched(out, x)
+        bias = _checked_bias(bias, weight, filters)
+    shape = len(batch), filters, *sides
+    return unbatched(_transposed(batch, weight, bias, windows, groups, shape), x)

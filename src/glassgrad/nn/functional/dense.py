@@ -8,6 +8,9 @@ from glassgrad.nn.functional.checks import ONE_EXAMPLE, like_weight, running_lay
 from glassgrad.ops import elementwise, indexing, matrices, shaping
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_tensor
+from glassgrad.tensors.precision import halves_in_float32
+
+_linear = halves_in_float32(matrices.linear)
 
 
 def linear(x: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -32,9 +35,9 @@ def linear(x: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if bias._data.shape != (outputs,):
             raise ValueError(f"linear needs a bias of shape ({outputs},), not {bias.shape}.")
     if len(shape) == 2:
-        return matrices.linear(x, weight, bias)
+        return _linear(x, weight, bias)
     rows = shaping.reshape(x, (math.prod(shape[:-1]), features))
-    return shaping.reshape(matrices.linear(rows, weight, bias), (*shape[:-1], outputs))
+    return shaping.reshape(_linear(rows, weight, bias), (*shape[:-1], outputs))
 
 
 def embedding(indices: Operand, weight: Tensor, padding_idx: int | None = None) -> Tensor:

@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import count
-from glassgrad.engine import state
+from glassgrad.arrays import Axes, all_finite, count
+from glassgrad.engine import Op
 from glassgrad.engine.graph import plain
 from glassgrad.nn.functional.checks import check_channels, like_weight, running_layer
 from glassgrad.ops import normalization as ops
+from glassgrad.ops.moments import Moments, moments
+from glassgrad.ops.norms import direction
 from glassgrad.tensors import Tensor, aliasing
-from glassgrad.tensors.arguments import to_shape
+from glassgrad.tensors.arguments import to_axes, to_shape
 from glassgrad.tensors.convert import Operand, as_floats, is_tracked
+from glassgrad.tensors.pointwise import where
+from glassgrad.tensors.precision import halves_in_float32
 
 
 def batch_norm(
@@ -39,36 +43,54 @@ def batch_norm(
             if part.ndim != 1:
                 raise ValueError(f"batch_norm needs one number a channel, not shape {part.shape}.")
             check_channels(x, len(part), "batch_norm")
-    scale = np.ones(x.shape[1], x.dtype) if weight is None else weight
-    shift = np.zeros(x.shape[1], x.dtype) if bias is None else like_weight(bias, x)
-
-    if not training:
-        if running_mean is None or running_var is None:
-            raise ValueError("Outside training, batch_norm needs running_mean and running_var.")
-        parts: list[Any] = [scale, shift, like_weight(running_mean, x), like_weight(running_var, x)]
-        if not (state.recording and any(map(is_tracked, parts))):
-            parts = [*map(plain, parts)]
-        scale, shift, center, variance = parts
-        scale, to = scale / np.sqrt(variance + eps), (-1,) + (1,) * (len(shape) - 2)
-        return ops.affine(x, center.reshape(to), scale.reshape(to), shift.reshape(to))
-
-    axes = (0, *range(2, len(shape)))
-    n = count(shape, axes)
-    if n < 2:
+    if training and count(shape, (0, *range(2, len(shape)))) < 2:
         raise ValueError(
             f"{running_layer('batch_norm')} needs more than one value a channel to train, but got "
             f"shape {x.shape}. Use a larger batch, drop the last short one, or call eval()."
         )
-    center, variance = ops.moments(x._data, axes)
-    for running, now, share in (
-        (running_mean, center, momentum),
-        (running_var, variance, momentum * n / (n - 1)),
-    ):
-        if running is not None:
-            new = running._data * (1 - momentum) + now.ravel() * share
-            aliasing.publish(running, new.astype(running._data.dtype, copy=False))
-    inverse = ops.inverse_deviation(variance, float(eps))
-    return ops.standardize(x, scale, shift, center, inverse, float(eps), axes)
+    scale = np.ones(shape[1], x.dtype) if weight is None else weight
+    shift = np.zeros(shape[1], x.dtype) if bias is None else like_weight(bias, x)
+    if training:
+        return _by_batch(x, scale, shift, (running_mean, running_var), momentum, float(eps))
+    if running_mean is None or running_var is None:
+        raise ValueError("Outside training, batch_norm needs running_mean and running_var.")
+    return _by_running(
+        x, eps, scale, shift, like_weight(running_mean, x), like_weight(running_var, x)
+    )
+
+
+@halves_in_float32
+def _by_running(x: Tensor, eps: float, *parts: Any) -> Tensor:
+    scale, shift, center, variance = parts if any(map(is_tracked, parts)) else map(plain, parts)
+    scale, to = scale / np.sqrt(variance + eps), (-1,) + (1,) * (x.ndim - 2)
+    return ops.affine(x, center.reshape(to), scale.reshape(to), shift.reshape(to))
+
+
+@halves_in_float32
+def _by_batch(
+    x: Tensor, scale: Any, shift: Any, running: tuple[Any, Any], momentum: float, eps: float
+) -> Tensor:
+    axes = (0, *range(2, x._data.ndim))
+    n, found = count(x._data.shape, axes), moments(x, axes, eps)
+    # A NaN would stay in the running statistics for good.
+    if found.offset is None or all_finite(found.center):
+        shares = momentum, momentum * n / (n - 1)
+        for old, now, share in zip(running, found.of_data(), shares, strict=True):
+            if old is not None:
+                new = np.multiply(old._data, 1 - momentum, dtype=now.dtype) + now.ravel() * share
+                aliasing.publish(old, new.astype(old._data.dtype, copy=False))
+    return _standardized(ops.standardize, found, scale, shift, eps, axes)
+
+
+def _standardized(op: Op, found: Moments, scale: Any, shift: Any, eps: float, axes: Axes) -> Tensor:
+    eps = found.in_scale(eps)
+    inverse = ops.inverse_deviation(found.variance, eps)
+    return op(found.scaled, scale, shift, found.center, inverse, eps, axes)  # type: ignore[no-any-return]
+
+
+@halves_in_float32
+def _by_sample(x: Tensor, scale: Any, shift: Any, eps: float, axes: Axes) -> Tensor:
+    return _standardized(ops.layer_norm, moments(x, axes, eps), scale, shift, eps, axes)
 
 
 def layer_norm(
@@ -89,12 +111,15 @@ def layer_norm(
         )
     axes = tuple(range(len(shape) - len(last), len(shape)))
     scale, shift = 1.0 if weight is None else weight, 0.0 if bias is None else like_weight(bias, x)
-    center, variance = ops.moments(x._data, axes)
-    inverse = ops.inverse_deviation(variance, float(eps))
-    return ops.layer_norm(x, scale, shift, center, inverse, float(eps), axes)
+    return _by_sample(x, scale, shift, float(eps), axes)
 
 
+@halves_in_float32
 def normalize(x: Operand, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """Divide the vectors along `dim` by their p-norm, or by `eps` if that is larger."""
     x = as_floats(x)
-    return x / x.norm(p, dim, True).clamp(eps)
+    length = x.norm(p, dim, True)
+    if not all_finite(length._data):  # The direction is in range even where the length is not.
+        x = where(length.isinf(), direction(x, p, to_axes(dim, x.ndim)), x)
+        length = x.norm(p, dim, True)
+    return x / length.clamp(eps)

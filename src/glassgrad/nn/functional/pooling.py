@@ -14,6 +14,7 @@ from glassgrad.ops.blending import Terms, blend
 from glassgrad.ops.windows import Windows
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import DType, Operand, as_floats
+from glassgrad.tensors.precision import halves_in_float32
 
 
 def _windows(
@@ -33,6 +34,7 @@ def _windows(
     return windows
 
 
+@halves_in_float32
 def max_pool2d(
     x: Operand,
     kernel_size: Ints,
@@ -83,6 +85,7 @@ def _divisors(windows: Windows, image: tuple[int, ...], with_padding: bool, dtyp
     return np.outer(counts[0], counts[1]).astype(dtype)
 
 
+@halves_in_float32
 def avg_pool2d(
     x: Operand,
     kernel_size: Ints,
@@ -108,6 +111,7 @@ def _means(side: int, count: int) -> Terms:
     return Terms(pixels, windows, 1 / inside.sum(1)[windows], side, count)
 
 
+@halves_in_float32
 def adaptive_avg_pool2d(x: Operand, output_size: int | Sequence[int | None]) -> Tensor:
     """Average (N, C, H, W) down to the given height and width. None keeps a side as it is."""
     x = as_floats(x)

@@ -11,6 +11,7 @@ from glassgrad.ops.blending import Terms, blend
 from glassgrad.ops.indexing import index
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.convert import Operand, as_floats, as_tensor
+from glassgrad.tensors.precision import halves_in_float32
 
 _DIMENSIONS = {"nearest": (3, 4, 5), "linear": (3,), "bilinear": (4,)}
 
@@ -31,6 +32,7 @@ def _linear(side: int, count: int, step: float, align_corners: bool) -> Terms:
     return Terms(sources, np.arange(2 * count) % count, weights, side, count)
 
 
+@halves_in_float32
 def interpolate(
     x: Operand,
     size: Ints | None = None,

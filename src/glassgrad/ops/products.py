@@ -1,0 +1,83 @@
+"""Products of the elements along the last axis.
+
+No rule divides, so gradients are exact at zeros. A part of a product may also leave the dtype's
+range where the whole does not, so powers of two are taken out of the factors and put back last.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from glassgrad.arrays import Array, all_finite
+from glassgrad.engine import Op, Value, plain
+from glassgrad.ops.elementwise import keep, quiet
+from glassgrad.ops.indexing import put
+from glassgrad.ops.scaling import ldexp
+
+
+@quiet
+def _balanced(x: Value) -> tuple[Value, Array, Array]:
+    """Factors whose running product stays near 1, the exponents taken out, and their cumsum."""
+    sizes = np.nan_to_num(np.log2(np.abs(plain(x)), dtype=np.float64), posinf=0, neginf=0)
+    totals = np.rint(sizes.cumsum(-1)).astype(np.int64)
+    exponents = np.diff(totals, prepend=0)
+    return ldexp(x, -exponents), exponents, totals
+
+
+def _multiplying(multiply: Callable[[Array, Any], Array]) -> Callable[[Array], Array]:
+    def forward(x: Array) -> Array:
+        if x.dtype.kind != "f":
+            return multiply(x, x.dtype)
+        try:
+            with np.errstate(over="raise", under="raise", invalid="ignore"):
+                return multiply(x, np.float64).astype(x.dtype, copy=False)
+        except FloatingPointError:
+            factors, _, totals = _balanced(x.astype(np.float64))
+            with np.errstate(all="ignore"):
+                product = multiply(factors, np.float64)
+                return ldexp(product, totals[..., -product.shape[-1] :]).astype(x.dtype)
+
+    return forward
+
+
+def _product_before(x: Value) -> Value:
+    shifted = put(x, x[..., :-1], (..., slice(1, None)))
+    return cumprod(put(shifted, 1, (..., slice(1))))
+
+
+def _prod_rule(g: Value, x: Value) -> Value:
+    factors, exponents, totals = _balanced(x)
+    others = _product_before(factors) * _product_before(factors[..., ::-1])[..., ::-1]
+    return ldexp(g * others, totals[..., -1:] - exponents)
+
+
+def _times(factor: Value, g: Value) -> Value:
+    """A NaN or an infinity that only unused results read gives no gradient."""
+    if not all_finite(plain(factor)):
+        factor = keep(factor, np.isfinite(plain(factor)) | (plain(g) != 0))
+    return factor * g
+
+
+def _cumprod_rule(g: Value, x: Value) -> Value:
+    """Element i gets the product before it, times `later[i] = g[i] + x[i + 1] * later[i + 1]`."""
+    factors, exponents, totals = _balanced(x)
+    # `later` is kept in units of the largest result that adds to it, up to the next zero.
+    apart = (np.ptp(totals) + 1 if totals.size else 0) * np.cumsum(plain(x) == 0, -1)
+    used = np.where(plain(g) != 0, totals, totals.min(initial=0)) - apart
+    units = np.maximum.accumulate(used[..., ::-1], -1)[..., ::-1] + apart
+    later, links = ldexp(g, totals - units), ldexp(factors[..., 1:], np.diff(units))
+    reach = 1
+    while reach < x.shape[-1]:  # Each turn doubles the number of results that have been added.
+        ahead = later[..., :-reach] + _times(links, later[..., reach:])
+        later = put(later, ahead, (..., slice(-reach)))
+        links, reach = links[..., :-reach] * links[..., reach:], 2 * reach
+    return ldexp(_times(_product_before(factors), later), units - exponents)
+
+
+prod = Op(
+    "prod",
+    _multiplying(lambda x, dtype: np.multiply.reduce(x, -1, dtype, keepdims=True)),
+    x=_prod_rule,
+)
+cumprod: Op = Op("cumprod", _multiplying(lambda x, dtype: x.cumprod(-1, dtype)), x=_cumprod_rule)
