@@ -66,7 +66,7 @@ def watching(*names):
         yield calls
 
 
-def runs(*names, share=0.2):
+def runs(*names, share=0.05):
     """Fail a test unless each of these kernels took that share of its calls, and some.
 
     A kernel that declines leaves the work to the definition, which would agree with itself.

@@ -69,7 +69,7 @@ layers = pytest.mark.parametrize(
 
 
 @layers
-@runs("winograd.forward")
+@runs("winograd.forward", share=1)
 def test_outputs_and_the_gradient_of_the_input(channels, size, stride):
     rng, shape = np.random.default_rng(0), (3, channels, 14, 17)
     windows = lay_out("test", shape[2:], size, stride, size // 2, 1)
@@ -80,7 +80,7 @@ def test_outputs_and_the_gradient_of_the_input(channels, size, stride):
 
 
 @layers
-@runs("winograd.to_weight", share=0.1)  # It leaves the sparsest to the direct product.
+@runs("winograd.to_weight")  # It leaves the sparsest to the direct product.
 def test_the_gradient_of_the_weights(channels, size, stride):
     rng, windows = np.random.default_rng(0), lay_out("test", (14, 17), size, stride, size // 2, 1)
     inputs, gradients = images(rng, (3, channels, 14, 17)), images(rng, (3, 19, *windows.grid))

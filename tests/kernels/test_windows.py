@@ -84,7 +84,7 @@ def test_convolution_of_a_few_pixels_with_many_weights(both_ways, data, image, c
     [(2, 1), (3, 1), (5, 1), ((3, 5), 1), (7, 1), (4, 2), (5, 2), (7, 3), ((6, 8), (1, 2))],
     ids=str,
 )
-@runs("winograd.forward", "winograd.to_weight")
+@runs("winograd.forward", "winograd.to_weight", share=0.3)
 @given(st.data(), pairs(8, 21), pairs(0, 3), st.integers(1, 16), pairs(14, 70))
 def test_winograd_convolution(both_ways, size, stride, data, image, padding, batch, sides):
     windows = lay_out("test", image, size, stride, padding, 1)

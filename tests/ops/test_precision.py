@@ -24,10 +24,11 @@ CHAINS = {
     "with numbers", "one tensor twice", "add with alpha", "nan_to_num", "log of sigmoid", "to",
     "log of softmax", "linalg.norm", "roll", "split", "chunk", "unbind", "write through a view",
 }  # fmt: skip
-# These find their slope from a result that has rounded to 1, so it is within a rounding of g.
+# Where a result nears 1 in size, the slope is 1 less that or its square: right to a rounding of g.
 SATURATING = {
     "tanh", "sigmoid", "softmax", "log_softmax", "binary_cross_entropy_of_sigmoid",
-    "cosine_similarity_loss",
+    "cosine_similarity_loss", "normalize", "cosine_similarity", "batch_norm in training",
+    "layer_norm",
 }  # fmt: skip
 # Each term of these sums must fit the dtype, also if the terms would cancel.
 SUMS_OF_PRODUCTS = {
@@ -35,7 +36,6 @@ SUMS_OF_PRODUCTS = {
     "conv2d with the same size", "batch_norm in training", "batch_norm in evaluation", "layer_norm",
     "addcmul", "addcdiv", "scatter_add", "mape_loss",
 }  # fmt: skip
-NORMS = "batch_norm in training", "layer_norm"
 # So must each example's loss in float64, which has no wider dtype to turn to.
 LOSSES = {row.name for row in TABLE if "loss" in row.name or "entropy" in row.name}
 # An infinity makes these inf - inf, inf / inf or 0 * inf, which is NaN.
@@ -166,8 +166,6 @@ def test_values_and_gradients_are_those_of_float64(row, dtype, size):
             size(True)
             for at, found in enumerate(results(row, arguments, dtype)):
                 slack = 4 * np.max([abs(other[at] - exact[at]) for other in near], 0)
-                # Float64 has rounding of its own.
-                slack += 1e-13 * np.max(abs(exact[at]), initial=0, where=row.name in NORMS)
                 if at and row.name in SATURATING:
                     slack += nudge * np.max(abs(exact[at]), initial=1)
                 if at and not np.all(abs(exact[0]) < np.finfo(dtype).max):

@@ -19,6 +19,8 @@ from numba.core.registry import cpu_target
 TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
 _FEATURES = TARGET[2].split(",")
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+# Whether a product and a sum round once together, not once each.
+FUSES = "+fma" in _FEATURES or not TARGET[0].startswith("x86")
 
 # How many elements further on a kernel asks for the memory that it will need.
 AHEAD = 8192
@@ -212,6 +214,14 @@ class Lanes(Traced):
             value = combine(value, value.shuffle(value, [lane ^ 1 << bit for lane in lanes]))
         return value
 
+    def total(self) -> Traced:
+        """The sum of the lanes, in any order."""
+        kind = self.value.type
+        name = f"llvm.vector.reduce.fadd.{_suffix(kind)}"
+        call = _call(name, kind.element, kind.element(-0.0), self.value)
+        call.fastmath.add("reassoc")
+        return Traced(call)
+
     def first(self) -> Traced:
         return Traced(code.extract_element(self.value, I32(0)))
 
@@ -328,6 +338,11 @@ def traced_value(value: Any) -> Any:
 def as_lanes(integers: Int, dtype: Any) -> Lanes:
     """Unsigned integers as floats."""
     return Lanes(code.uitofp(integers.value, Lanes.full(0, dtype).value.type))
+
+
+def room_for(example: Traced, count: int) -> Pointer:
+    """Room on the stack for `count` values like this one."""
+    return Pointer(cgutils.alloca_once(code, example.value.type, count))
 
 
 class Cell:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from glassgrad.kernels import lanes
+from glassgrad.kernels import lanes, pointwise
 from glassgrad.kernels.compiler import Floats, Table, inlined, kernel, traced, traced_as
 from glassgrad.kernels.contraction import DEPTH
 from glassgrad.kernels.lanes import Cell, Lanes, span
@@ -35,7 +35,18 @@ def least_sizes(gains: Array, terms: int, run: int = DEPTH) -> Array:
     errors on random, constant and one-pixel patches, with filters of those kinds.
     """
     roundings = 4 + 2 * math.sqrt(min(terms, run) + terms / run)
+    roundings *= 1 if lanes.FUSES else 1.5
     return gains.ravel() * np.float32(roundings * 2**-24 / TOLERANCE)
+
+
+def allow_for_copies(sizes: Array) -> None:
+    """Enlarge the squared `sizes`, (channels, filters), of each filter whose channels are alike.
+
+    Adding one number again and again rounds the same way each time, so the errors do not average.
+    """
+    if np.count_nonzero(sizes[1:16] == sizes[:15]):
+        alike = (sizes[1:] == sizes[:-1]) & (sizes[1:] > 0)
+        sizes *= np.maximum(alike.sum(0, FLOAT32), 1) ** 2
 
 
 @traced_as(types.int64)
@@ -70,7 +81,7 @@ def _sum_of(term: Any) -> Any:
             else:
                 for at, rest in lanes.vectors(0, count, LANES):
                     total.now += terms(at, rest)
-        return total.now.reduce(np.add).first()
+        return total.now.total()
 
     return add_up
 
@@ -93,10 +104,13 @@ def _is_empty(p: Any, image: int, table: int, pixel: int) -> bool:
 @inlined
 def _size_of_terms(p: Any, image: int, table: int, pixel: int, f: int, enough: Any) -> Any:
     size = np.float32(0)
-    for tap in range(p.taps):
-        at, own = p.x_table[table + p.slots[pixel * p.taps + tap]], (f * p.taps + tap) * p.channels
-        if at >= 0 and size < enough:
-            size += _sum_of_sizes(p.x, image + at, p.weights, own, p.channels)
+    for turn in range(p.taps):
+        tap = (p.taps >> 1) - turn  # The middle tap's weights are in the cache.
+        tap += p.taps * (tap < 0)
+        if size < enough:
+            at = p.x_table[table + p.slots[pixel * p.taps + tap]]
+            own = (tap * p.outputs + f) * p.channels
+            size += _sum_of_sizes(p.x, image + at, p.weights, own, p.channels * (at >= 0))
     return size
 
 
@@ -104,7 +118,10 @@ def _size_of_terms(p: Any, image: int, table: int, pixel: int, f: int, enough: A
 def _direct(p: Any, image: int, table: int, pixel: int, f: int) -> float:
     total = 0.0
     for tap in range(p.taps):
-        at, own = p.x_table[table + p.slots[pixel * p.taps + tap]], (f * p.taps + tap) * p.channels
+        at, own = (
+            p.x_table[table + p.slots[pixel * p.taps + tap]],
+            (tap * p.outputs + f) * p.channels,
+        )
         if at >= 0:
             total += _sum_of_terms(p.x, image + at, p.weights, own, p.channels)
     return total
@@ -126,7 +143,7 @@ def mend_patch(p: Any, patch: int, errors: Any, queue: Any) -> None:
         queue[count] = rest = entry & entry - 1
         count += rest & (1 << LANES) - 1 != 0
 
-        at, own = p.x_table[table + p.slots[pixel * p.taps + middle]], f * p.taps + middle
+        at, own = p.x_table[table + p.slots[pixel * p.taps + middle]], middle * p.outputs + f
         enough = errors[f] * p.least[pixel]
         if at >= 0 and _sum_of_sizes(p.x, image + at, p.weights, own * p.channels, run) >= enough:
             continue
@@ -194,14 +211,20 @@ def _add_terms(task: int, thread: int, args: Any) -> None:
         p.enough[entry] = enough
 
 
-def mend_weights(out: Array, least: Array, x: Array, y: Array, windows: Any) -> bool:
-    """Mend the weights' gradient `out`. False if the direct product would be quicker."""
-    entries = np.flatnonzero(np.abs(out) < least)
-    enough, totals = least.take(entries), np.zeros(len(entries), FLOAT32)
+@pointwise
+def _needed(out: Any, errors: Any, least: Any) -> Any:
+    return np.where(np.abs(out) < errors * least, errors * least, 0)
+
+
+def mend_weights(out: Array, errors: Array, least: Array, x: Array, y: Array, windows: Any) -> bool:
+    """Mend the weights' gradient, (taps, weights). False if the direct product would be quicker."""
+    needed = _needed(out, errors, least)
+    entries = np.flatnonzero(needed > 0)
+    enough, totals = needed.take(entries), np.zeros(len(entries), FLOAT32)
     # A few hard examples give most of a gradient, so those go first, each from its middle row.
     rows = y.shape[1]
-    images = np.argsort(-np.abs(y[:, rows // 2]).sum((1, 2)), stable=True).astype(np.int64)
-    lines = (images[:, None] * rows + (np.arange(rows) + rows // 2) % rows).ravel()
+    images = np.argsort(-np.abs(y[:, rows // 2, y.shape[2] // 2]).sum(1), stable=True)
+    lines = (images[:, None] * rows + (np.arange(rows, dtype=np.int64) + rows // 2) % rows).ravel()
     sizes = *x.shape[1:], *y.shape[1:], windows.size[1], *windows.stride, *windows.before
     for part in np.split(lines, [len(lines) // 128 + 1, len(lines) // 16 + 1]):
         if not len(entries):

@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 
 from glassgrad.kernels.compiler import Fixed, Floats, Table, kernel, traced
-from glassgrad.kernels.lanes import AHEAD, Cell, Lanes, select, span, vectors, when
+from glassgrad.kernels.lanes import AHEAD, Cell, Lanes, room_for, select, span, vectors, when
 from glassgrad.kernels.layout import Array
 from glassgrad.kernels.patches import SIDE
 
@@ -116,78 +116,86 @@ def _squares(values: Sequence[Any]) -> Any:
     return sum([value * value for value in values[1:]], values[0] * values[0])
 
 
-def _error(factors: Any, planes: Any, name: str) -> Any:
-    """What rounding is in proportion to, given the squared sizes of a product's factors and planes.
+def _squared_size(name: str, lines: Callable[[], Iterator[Any]], squares: Any) -> Any:
+    """What goes into the plane of sizes, given the sum of the `squares` of a patch's lines."""
+    zero = squares.like(0)
+    if name == "filter":  # Taps of one sign crowd into a few planes, as does a lone tap.
+        total, peak = Cell(zero), Cell(zero)
+        for line in lines():
+            for value in line:
+                total.now, peak.now = total.now + value, np.maximum(peak.now, value * value)
+        crowded = np.maximum(2 * total.now * total.now - 5 * squares, 4 * peak.now)
+        squares = np.maximum(squares, crowded)
+    bits = Cell(squares.bits())
+    with when((squares == 0).any()):  # They may only have underflowed.
+        for line in lines():
+            for value in line:
+                bits.now |= value.bits()
+    return select(zero.from_bits(bits.now) != 0, squares * SCALE + LEAST, 0)
 
-    The two are alike for terms of random signs. Planes far larger than that come from channels
-    that are copies of each other, whose rounding errors add up as well.
-    """
-    if name == "filter":
-        return np.sqrt(factors + planes)
-    size = np.maximum(factors + 0.4 * planes, 2 * (planes - factors))
-    return select(factors == 0, 0, size / np.sqrt(factors))
+
+def _transform_vector(p: Any, pixel: Any, plane: Any, at: Any, count: Any, probe: Cell) -> None:
+    """Transform some channels of a patch, along its rows and then along its columns."""
+    name, (height, width), back = p.kind
+    down, across = _matrix(name, height), _matrix(name, width)
+    times, source, target = (_from_planes, plane, pixel) if back else (_to_planes, pixel, plane)
+    (rows_in, columns_in), columns_out = ((SIDE, SIDE), width) if back else ((height, width), SIDE)
+    lanes = p.planes.lanes
+    between, by_row = p.planes.scratch(SIZES * lanes), p.planes.scratch(SIDE * lanes)
+
+    def line_at(y: Any) -> list[Any]:
+        return [(source(y, x) + at).load(count) for x in range(columns_in)]
+
+    squares = Cell(Lanes.full(0, FLOAT32))
+    for y in span(0, rows_in):
+        line = line_at(y)
+        for x, value in enumerate(times(across, line)):
+            (between + (x * SIDE + y) * lanes).store(value)
+        if back:
+            scales = (SCALE / _plane_sizes(name, width)).tolist()
+            (by_row + y * lanes).store(_squares([*map(operator.mul, scales, line)]))
+        else:
+            squares.now += _squares(line)
+    for x in span(0, columns_out):
+        results = times(down, [(between + (x * SIDE + y) * lanes).load() for y in range(rows_in)])
+        if back:
+            bias = (p.bias + at).load(count)
+            results = [value + bias for value in results]
+        for y, value in enumerate(results):
+            (target(y, x) + at).store(value, count)
+
+    sizes = plane(SIDE, 0) + at
+    if back:
+        rows = [(by_row + y * lanes).load() for y in range(SIDE)]
+        mean = _combination((_plane_sizes(name, height) ** -2 / SIZES).tolist(), rows)
+        # The factors' sizes tell of terms that cancel, and the planes' of terms that add up.
+        sizes.store(error := np.sqrt(sizes.load(count) + mean) * (1 / SCALE), count)
+        probe.now += error * 0
+    else:
+        sizes.store(_squared_size(name, lambda: map(line_at, span(0, height)), squares.now), count)
 
 
 @traced
 def _transform_patch(p: Any, image: Any, patch: Any, row: Any) -> None:
     name, (height, width), back = p.kind
-    down, across = _matrix(name, height), _matrix(name, width)
-    times = _from_planes if back else _to_planes
-    (rows_in, columns_in), columns_out = ((SIDE, SIDE), width) if back else ((height, width), SIDE)
-    lanes, zero = p.planes.lanes, Lanes.full(0, FLOAT32)
     table, pixels = p.table + patch * height * width, p.patches + image * p.image_size
-    planes = p.planes + row * p.channels
-    between, squares = p.planes.scratch(SIZES * lanes), p.planes.scratch(SIDE * lanes)
-    probe = Cell(zero)
+    probe, places = Cell(Lanes.full(0, FLOAT32)), room_for(pixels, height * width)
+    for at in span(0, height * width):
+        places[at] = select(table[at] < 0, p.outside, pixels + table[at])
 
-    for at, count in vectors(0, p.channels, lanes):
+    def pixel(y: Any, x: Any) -> Any:
+        return places[y * width + x]
 
-        def pixel(y: Any, x: Any, at: Any = at) -> Any:
-            offset = table[y * width + x]
-            return select(offset < 0, p.outside, pixels + offset) + at
+    def plane(y: Any, x: Any) -> Any:
+        return p.planes + row * p.channels + (y * SIDE + x) * p.plane_size
 
-        def plane(y: Any, x: Any, at: Any = at) -> Any:
-            return planes + (y * SIDE + x) * p.plane_size + at
-
-        source, target = (plane, pixel) if back else (pixel, plane)
+    for at, count in vectors(0, p.channels, p.planes.lanes):
         if name != "filter":
             # The processor does not foresee a walk along six rows at once.
             for y in span(max(height - 4, 0), height):
                 for x in range(width)[-4:]:
-                    (pixel(y, x) + AHEAD).prefetch()
-        size, total, bits = Cell(zero), Cell(zero), Cell(zero.bits())
-        for y in span(0, rows_in):
-            line = [source(y, x).load(count) for x in range(columns_in)]
-            for x, value in enumerate(times(across, line)):
-                (between + (x * SIDE + y) * lanes).store(value)
-            if back:
-                scales = (SCALE / _plane_sizes(name, width)).tolist()
-                (squares + y * lanes).store(_squares([*map(operator.mul, scales, line)]))
-            else:
-                size.now += _squares(line)
-                for value in line:
-                    total.now += value
-                    bits.now |= value.bits()
-        for x in span(0, columns_out):
-            line = [(between + (x * SIDE + y) * lanes).load() for y in range(rows_in)]
-            results = times(down, line)
-            if back:
-                bias = (p.bias + at).load(count)
-                results = [value + bias for value in results]
-            for y, value in enumerate(results):
-                target(y, x).store(value, count)
-        sizes = plane(SIDE, 0)
-        if back:
-            rows = [(squares + y * lanes).load() for y in range(SIDE)]
-            mean = _combination((_plane_sizes(name, height) ** -2 / SIZES).tolist(), rows)
-            error = _error(sizes.load(count), mean, name) * (1 / SCALE)
-            sizes.store(error, count)
-            probe.now += error * 0
-        else:
-            if name == "filter":  # Taps of one sign crowd into a few planes.
-                size.now = np.maximum(size.now, total.now * total.now / 2)
-            used = zero.from_bits(bits.now) != 0
-            sizes.store(select(used, size.now * SCALE + LEAST, 0), count)
+                    (pixels + table[y * width + x] + at + AHEAD).prefetch()
+        _transform_vector(p, pixel, plane, at, count, probe)
     if back:
         with when((probe.now != probe.now).any()):
             p.spoiled[0] = 1

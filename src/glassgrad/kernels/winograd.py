@@ -43,7 +43,7 @@ class Blocks(NamedTuple):
     zeros: Floats
     bias: Floats
     spoiled: Table
-    weights: Floats  # (filters, taps, channels), for `mending`, as the next five are
+    weights: Floats  # (taps, filters, channels), for `mending`, as the next five are
     queues: Table
     least: Floats
     slots: Table
@@ -144,7 +144,8 @@ def _plan(x: Shape, y: Shape, windows: Windows, to_weight: bool, threads: int) -
     fitting = SCRATCH_FLOATS // (PLANES * (channels + filters))
     size = max(fitting, 64 if to_weight else 48 if channels * filters > 4096 else 24)
     count = -(-total // (size * threads)) * threads
-    blocks = cuts(total, count, 1 if to_weight else 8 if filters <= 48 else 6)
+    tile = contraction.TILE_ROWS[min(contraction.WIDEST, -(-filters // mending.LANES))]
+    blocks = cuts(total, count, 1 if to_weight else tile)
     tasks = cuts(len(blocks), threads if to_weight else len(blocks))
     longest = max(length for _, length in blocks)
     x_plane, y_plane = _spaced(longest * channels), _spaced(longest * filters)
@@ -223,7 +224,10 @@ def _run(
         planes = weights = memory.empty((tasks, PLANES, size), FLOAT32)
     else:
         planes = _transform_filters(filters, windows, None, spoiled)
-        weights = layout.contiguous(filters.transpose(3, 0, 1, 2))
+        weights = layout.contiguous(filters.transpose(0, 1, 3, 2))
+        phases, _ = _of_taps(windows)
+        sizes = planes[SIZES, : (phases.max() + 1) * filters[0, 0].size]
+        mending.allow_for_copies(sizes.reshape(-1, y.shape[3]))
     zeros = np.zeros(max(x.shape[3], y.shape[3]), FLOAT32)
     bias = zeros if bias is None else layout.contiguous(bias)
     scratch = memory.empty((room,), FLOAT32)
@@ -252,6 +256,7 @@ def to_weight(x: Array, y: Array, windows: Windows) -> Array | None:
     if spoiled[0]:
         return None
     phases, places = _of_taps(windows)
-    errors = planes[SIZES, : (phases.max() + 1) * out[0, 0].size].reshape(-1, *out.shape[2:])
-    least = (errors[phases] * least[places, None, None]).reshape(out.shape)
-    return out if mending.mend_weights(out, least, x, y, windows) else None
+    size = out[0, 0].size
+    errors = planes[SIZES, : (phases.max() + 1) * size].reshape(-1, size)
+    by_tap = out.reshape(-1, size), errors[phases] if phases.any() else errors, least[places, None]
+    return out if mending.mend_weights(*by_tap, x, y, windows) else None
