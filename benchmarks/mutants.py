@@ -25,7 +25,8 @@ from hypothesis import Phase, given, settings
 
 import glassgrad as gg
 import tests.conftest  # noqa: F401 (loads the suite's settings)
-from glassgrad.engine import JointOp, Op
+from glassgrad.engine import Op
+from glassgrad.ops.variants import JointOp
 from glassgrad.testing import checks
 from tests.ops.test_table import test_value_and_two_derivatives_are_those_of_pytorch as compare
 from tests.table import TABLE
@@ -55,11 +56,10 @@ def rules():
             continue
         if isinstance(op, JointOp):
             yield op.name, op, "rule"
-        elif type(op).pull is not Op.pull and type(op).__module__.startswith("glassgrad.ops"):
-            yield op.name, op, "pull"
-        for argument, rule in zip(op.arguments, op.rules, strict=True):
-            if rule:
-                yield f"{op.name}.{argument}", rule, "function"
+        elif type(op).vjp is not Op.vjp and type(op).__module__.startswith("glassgrad.ops"):
+            yield op.name, op, "vjp"
+        for position, rule in op.rules.items():
+            yield f"{op.name}.{op.arguments[position]}", rule, "function"
 
 
 @contextmanager
@@ -132,7 +132,7 @@ def gradients(row, examples):
         for _ in range(2):
             seeds = [np.cos(np.arange(y.numel())).reshape(y.shape) for y in outputs]
             gs = [gg.tensor(seed, requires_grad=True) for seed in seeds]
-            outputs = gg.autograd.functional.pull_back(outputs, xs, gs, True)
+            outputs = gg.autograd.functional.vjp_or_zeros(outputs, xs, gs, True)
             found += [y.numpy() for y in outputs]
             xs = xs + gs
     return found

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import glassgrad as gg
 from glassgrad import checkpoint, nn
-from glassgrad.tensors.convert import wrap
+from glassgrad.tensors.core.tensor import wrap
 from glassgrad.testing import strategies as S
 
 # What gg.save was given to write the fixture, in format version 1. Never write that file again.

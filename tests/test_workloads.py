@@ -8,16 +8,16 @@ import pytest
 import glassgrad as gg
 from benchmarks.cases import batch
 from benchmarks.workloads import WORKLOADS
-from glassgrad import kernels
+from glassgrad.kernels import dispatch
 
 
 @pytest.fixture(params=["fast", "numpy"])
 def _path(request, monkeypatch):
     if request.param == "fast":
         pytest.importorskip("numba")
-        assert kernels.threshold < sys.maxsize
+        assert dispatch.threshold < sys.maxsize
     else:
-        monkeypatch.setattr(kernels, "threshold", sys.maxsize)
+        monkeypatch.setattr(dispatch, "threshold", sys.maxsize)
 
 
 def gradients(lib, model, x, labels):

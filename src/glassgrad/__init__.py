@@ -19,29 +19,29 @@ from glassgrad.autograd import detect_anomaly as detect_anomaly
 from glassgrad.engine import enable_grad as enable_grad
 from glassgrad.engine import no_grad as no_grad
 from glassgrad.engine import set_grad_enabled as set_grad_enabled
-from glassgrad.kernels import get_num_threads as get_num_threads
-from glassgrad.kernels import set_num_threads as set_num_threads
+from glassgrad.kernels.dispatch import get_num_threads as get_num_threads
+from glassgrad.kernels.dispatch import set_num_threads as set_num_threads
 from glassgrad.tensors import Tensor as Tensor
-from glassgrad.tensors import linalg as linalg
-from glassgrad.tensors.convert import as_tensor as as_tensor
-from glassgrad.tensors.convert import is_tensor as is_tensor
-from glassgrad.tensors.creation import *
-from glassgrad.tensors.devices import *
-from glassgrad.tensors.diagonals import *
-from glassgrad.tensors.dtypes import *
-from glassgrad.tensors.einsum import einsum as einsum
-from glassgrad.tensors.formulas import *
-from glassgrad.tensors.gradients import inference_mode as inference_mode
-from glassgrad.tensors.gradients import is_grad_enabled as is_grad_enabled
-from glassgrad.tensors.indexing import *
-from glassgrad.tensors.pointwise import *
-from glassgrad.tensors.products import *
-from glassgrad.tensors.random import Generator as Generator
-from glassgrad.tensors.random import manual_seed as manual_seed
-from glassgrad.tensors.reducing import *
-from glassgrad.tensors.sampling import *
-from glassgrad.tensors.selecting import *
-from glassgrad.tensors.shaping import *
+from glassgrad.tensors.core.devices import *
+from glassgrad.tensors.core.random import Generator as Generator
+from glassgrad.tensors.core.random import manual_seed as manual_seed
+from glassgrad.tensors.core.tensor import as_tensor as as_tensor
+from glassgrad.tensors.core.tensor import is_tensor as is_tensor
+from glassgrad.tensors.functions.composed import *
+from glassgrad.tensors.functions.creation import *
+from glassgrad.tensors.functions.diagonals import *
+from glassgrad.tensors.functions.einsum import einsum as einsum
+from glassgrad.tensors.functions.elementwise import *
+from glassgrad.tensors.functions.gradients import inference_mode as inference_mode
+from glassgrad.tensors.functions.gradients import is_grad_enabled as is_grad_enabled
+from glassgrad.tensors.functions.indexing import *
+from glassgrad.tensors.functions.matrices import *
+from glassgrad.tensors.functions.reducing import *
+from glassgrad.tensors.functions.sampling import *
+from glassgrad.tensors.functions.selecting import *
+from glassgrad.tensors.functions.shaping import *
+from glassgrad.tensors.spellings import linalg as linalg
+from glassgrad.tensors.spellings.dtypes import *
 
 Size = tuple  # type: ignore[type-arg]
 numel = Tensor.numel

@@ -4,25 +4,17 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from glassgrad.kernels import ONLY_LOCAL, offering, pointwise, tuned
-from glassgrad.kernels.splitmix import splitmix
-
-__all__ = [
-    "ONLY_LOCAL", "Array", "Axes", "Shape", "add", "all_finite", "broadcast_to", "copy", "count",
-    "identity", "offering", "random_words", "sum_of", "without_overflow",
-]  # fmt: skip
-
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Shape: TypeAlias = tuple[int, ...]
-Axes: TypeAlias = tuple[int, ...]
+from glassgrad.geometry import Array, Axes, Shape
+from glassgrad.kernels.dispatch import fused, tuned
+from glassgrad.splitmix import splitmix
 
 LONGEST_PLAIN_SUM = 128
 
-add = pointwise(operator.add)
+add = fused(operator.add)
 
 
 def identity(x: Any) -> Any:
@@ -44,6 +36,12 @@ def broadcast_to(x: Array, to: Shape) -> Array:
 @tuned("layout.copy")
 def copy(x: Array) -> Array:
     return x.copy("K")
+
+
+@tuned("layout.copy_into")
+def copy_into(out: Array, x: Array) -> Array:
+    np.copyto(out, x)
+    return out
 
 
 @functools.lru_cache(1024)

@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import check_device, wrap
+from glassgrad.tensors.core.devices import check_device
+from glassgrad.tensors.core.tensor import wrap
 
 VERSION = 1
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import glassgrad as gg
-from glassgrad.ops.indexing import index
 
 
 def leaf(values):
@@ -195,17 +194,3 @@ def test_no_grad_covers_the_body_of_a_generator_and_not_its_caller():
         yield gg.is_grad_enabled()
 
     assert [(inside, gg.is_grad_enabled()) for inside in modes()] == [(False, True)] * 2
-
-
-@pytest.mark.parametrize("cut", [list, gg.unbind, lambda x: x.split(3)])
-def test_going_back_through_many_pieces_does_not_cost_the_whole_for_each(cut, monkeypatch):
-    x, sizes, pull = gg.ones(3000, requires_grad=True), [], index.pull
-
-    def counting(g, saved, parents):
-        sizes.append(parents[0][1].shape[0])
-        return pull(g, saved, parents)
-
-    monkeypatch.setattr(index, "pull", counting)
-    gg.hstack(cut(x)).backward(gg.arange(3000.0))
-    assert x.grad.tolist() == list(range(3000))
-    assert 3000 < sum(sizes) < 100 * 3000

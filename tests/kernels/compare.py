@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
-from glassgrad import kernels
+from glassgrad.kernels import dispatch
 
 REQUIRED = set()  # the kernels that some test `runs`
 
@@ -57,12 +57,12 @@ def watching(*names):
         return result
 
     with ExitStack() as stack:
-        stack.callback(kernels._load.cache_clear)
+        stack.callback(dispatch._load.cache_clear)
         for name in names:
-            module, function = f"glassgrad.kernels.{name}".rsplit(".", 1)
+            module, function = f"glassgrad.kernels.library.{name}".rsplit(".", 1)
             watched = functools.partial(spy, name, getattr(import_module(module), function))
             stack.enter_context(mock.patch(f"{module}.{function}", watched))
-        kernels._load.cache_clear()
+        dispatch._load.cache_clear()
         yield calls
 
 

@@ -3,11 +3,11 @@ import sys
 import numpy as np
 import pytest
 
-from glassgrad import kernels
+from glassgrad.kernels import dispatch
 
 pytest.importorskip("numba")
 
-from glassgrad.kernels import memory
+from glassgrad.kernels.runtime import memory
 
 GUARD = 256
 # As a float this byte makes a NaN, which shows if a kernel reads it or leaves it in a result.
@@ -38,9 +38,9 @@ def both_ways():
     def run(function):
         guarded = Guarded()
         with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
-            patch.setattr(kernels, "threshold", sys.maxsize)
+            patch.setattr(dispatch, "threshold", sys.maxsize)
             defined = function()
-            patch.setattr(kernels, "threshold", 0)
+            patch.setattr(dispatch, "threshold", 0)
             patch.setattr(memory, "empty", guarded.empty)
             compiled = function()
         guarded.check()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import glassgrad
-from glassgrad.kernels.lanes import TARGET
+from glassgrad.kernels.codegen.lanes import TARGET
 
 ROOT = Path(__file__).parents[2]
 RELU = "import glassgrad as gg; print(gg.full((100_000,), -2.0).relu().sum().item())"
@@ -57,8 +57,9 @@ def test_compiling_is_announced_once_cached_and_redone_after_an_edit_elsewhere(i
 
 def test_kernels_run_where_no_folder_is_writable(installed, tmp_path):
     # Files stand where the folders would be made, which stops root as well.
-    blocked = installed / "kernels" / "__pycache__"
-    blocked.touch()
+    for room in "codegen", "runtime", "library":
+        blocked = installed / "kernels" / room / "__pycache__"
+        blocked.touch()
     settings = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
     out, errors = finish(start("-c", RELU, PYTHONPATH=tmp_path, **settings))
     assert (out, len(errors)) == ("0.0", 1)

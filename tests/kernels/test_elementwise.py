@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 
 import glassgrad as gg
 from glassgrad import arrays as plain
-from glassgrad.kernels import elementwise, pointwise
-from glassgrad.kernels.formulas import compile_program
+from glassgrad.geometry import Along, Terms
+from glassgrad.kernels.codegen.loops import compile_program
+from glassgrad.kernels.dispatch import fused
+from glassgrad.kernels.library import elementwise
 from glassgrad.ops import blending, indexing, reductions, shaping
 from glassgrad.ops.elementwise import elementwise as elementwise_op
 from tests.kernels.compare import arrays, assert_same, dtypes, runs, widths
@@ -43,7 +45,7 @@ def formula(x, y, z):
 @often
 @given(operands(3))
 def test_a_formula_broadcasts_over_any_layouts(both_ways, args):
-    assert_same(*both_ways(lambda: pointwise(formula)(*args)))
+    assert_same(*both_ways(lambda: fused(formula)(*args)))
 
 
 @runs("sums.sum_of")
@@ -68,11 +70,12 @@ def test_maxima_and_finiteness(both_ways, data, args):
     assert both_ways(lambda: plain.all_finite(*args))[1] == np.isfinite(args).all()
 
 
-@runs("layout.copy", "layout.reshape")
+@runs("layout.copy", "layout.copy_into", "layout.reshape")
 @often
 @given(operands(1))
 def test_copies_and_reshapes(both_ways, args):
     assert_same(*both_ways(lambda: plain.copy(*args)), roundings=0)
+    assert_same(*both_ways(lambda: plain.copy_into(np.empty_like(args[0]), *args)), roundings=0)
     assert_same(*both_ways(lambda: shaping.reshape(*args, (-1,))), roundings=0)
 
 
@@ -108,11 +111,11 @@ def test_a_formula_that_kernels_cannot_trace_runs_on_numpy(function, size):
 
 def test_a_kernel_freezes_nothing_that_a_users_formula_reads():
     settings = {"factor": 2.0}
-    scaled, x = pointwise(lambda x: x * settings["factor"]), np.ones(10_000, np.float32)
+    scaled, x = fused(lambda x: x * settings["factor"]), np.ones(10_000, np.float32)
     assert scaled(x)[0] == 2
     settings["factor"] = 3.0
     assert scaled(x)[0] == 3
-    noisy = pointwise(lambda x: x * np.random.default_rng().random())
+    noisy = fused(lambda x: x * np.random.default_rng().random())
     assert noisy(x)[0] != noisy(x)[0]
 
 
@@ -181,7 +184,7 @@ def test_slices_are_picked_added_and_blended_along_any_axis(both_ways, data, arg
     places, shape = rng.integers(-7, 7, side), (*x.shape[:axis], 7, *x.shape[axis + 1 :])
     assert_same(*both_ways(lambda: indexing.scatter_add(x, (*before, places, *after), shape)))
     terms = rng.integers(side, size=count), rng.integers(7, size=count), rng.random(count)
-    assert_same(*both_ways(lambda: blending.blend(x, axis, blending.Terms(*terms, side, 7))))
+    assert_same(*both_ways(lambda: blending.blend(x, axis, Terms(*terms, side, 7))))
 
 
 @runs("lines.cumsum", "lines.top")
@@ -202,7 +205,7 @@ def test_gather_and_its_adjoint_along_any_axis(both_ways, data, shape, dtype, ke
     fewer = [side - data.draw(st.sampled_from([0] * 9 + [1])) for side in shape]
     y = data.draw(arrays((*fewer[:axis], kept, *fewer[axis + 1 :]), dtype))
     places = np.random.default_rng(0).integers(shape[axis], size=y.shape, dtype=np.uint16)
-    key = indexing.Along.of(axis, places)
+    key = Along.of(axis, places)
     assert_same(*both_ways(lambda: indexing.index(x, key)), roundings=0)
     assert_same(*both_ways(lambda: indexing.scatter_add(y, key, x.shape)))
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
-from glassgrad.kernels import streams
+from glassgrad.kernels.library import streams
 from glassgrad.ops import matrices
 from tests.kernels.compare import arrays, assert_same, dtypes, runs, widths
 

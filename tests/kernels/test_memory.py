@@ -4,13 +4,14 @@ import glassgrad as gg
 from benchmarks.cases import batch
 from benchmarks.workloads import lenet
 from glassgrad import nn
-from glassgrad.kernels import convolution, memory, plans
+from glassgrad.kernels.library import convolution
+from glassgrad.kernels.runtime import memory, plans
 
 FLOAT32 = np.dtype(np.float32)
 
 
 def held():
-    return sum(raw.size for shelf in memory._shelves.values() for raw, _ in shelf)
+    return sum(size * len(loans) for size, loans in memory._loans.items())
 
 
 def test_a_buffer_is_reused_only_once_no_view_of_it_is_left():
@@ -48,6 +49,7 @@ def test_the_pool_stops_growing_while_batch_sizes_change():
 def test_the_pool_keeps_within_its_allowance(monkeypatch):
     monkeypatch.setattr(memory, "MOST_ALLOWANCE", 2**24)
     monkeypatch.setattr(memory, "_shelves", {})
+    monkeypatch.setattr(memory, "_loans", {})
     memory._shelf.cache_clear()
     try:
         for megabytes in range(1, 40):

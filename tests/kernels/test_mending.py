@@ -9,7 +9,7 @@ import glassgrad as gg
 import glassgrad.nn.functional as F
 from glassgrad import nn
 from glassgrad.data import Digits
-from glassgrad.kernels import mending, winograd
+from glassgrad.kernels.library import mending, winograd
 from glassgrad.nn.functional.windows import lay_out
 from glassgrad.ops.convolution import conv, conv_to_input, conv_to_weight
 from tests.kernels.compare import runs

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 
 import glassgrad as gg
-from glassgrad.kernels import elementwise, formulas, sums
+from glassgrad.kernels.codegen import loops
+from glassgrad.kernels.library import elementwise, sums
 from tests.kernels.compare import REQUIRED, assert_same, runs, watching
 from tests.table import TABLE
 from tests.table.row import as_tensors
@@ -42,7 +43,7 @@ def test_kernels_follow_the_definitions(both_ways, row):
                 np.testing.assert_array_equal(compiled, defined, strict=True)
 
     def must_compile(program):
-        compiled = formulas.compile_program(program)
+        compiled = loops.compile_program(program)
         assert compiled, f"{program} was left to NumPy"
         return compiled
 
@@ -72,7 +73,7 @@ def test_kernels_follow_the_definitions(both_ways, row):
         ("RMSprop", {"centered": True}),
     ],
 )
-@runs("elementwise.evaluate", share=1)
+@runs("elementwise.update", share=1)
 def test_optimisers_follow_their_formulas_and_spoil_no_snapshot(both_ways, name, options):
     def run():
         gg.manual_seed(0)
@@ -89,7 +90,7 @@ def test_optimisers_follow_their_formulas_and_spoil_no_snapshot(both_ways, name,
     assert_same(*both_ways(run))
 
 
-@runs("elementwise.evaluate", share=1)
+@runs("elementwise.update", share=1)
 def test_an_optimiser_drops_subnormal_running_means_and_no_other_subnormals():
     p = gg.full((100_000,), 1e-40, requires_grad=True)
     optimizer = gg.optim.SGD([p], lr=0, momentum=0.5)

@@ -10,7 +10,8 @@ import pytest
 import glassgrad as gg
 from benchmarks.cases import batch
 from benchmarks.workloads import convnet
-from glassgrad import kernels, nn
+from glassgrad import nn
+from glassgrad.kernels import dispatch
 
 
 def trained(model):
@@ -35,7 +36,7 @@ def workers():
 
 @pytest.fixture(autouse=True)
 def _two_threads():
-    before = kernels.get_num_threads()
+    before = dispatch.get_num_threads()
     gg.set_num_threads(2)
     yield
     gg.set_num_threads(before)
@@ -65,7 +66,7 @@ def test_several_threads_train_at_once():
 
 
 def test_workers_wake_after_sleeping():
-    from glassgrad.kernels import threads
+    from glassgrad.kernels.runtime import threads
 
     expected = trained(fresh())
     deadline = time.monotonic() + 60

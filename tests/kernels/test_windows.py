@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glassgrad.kernels import winograd
+from glassgrad.kernels.library import winograd
 from glassgrad.nn.functional.windows import lay_out
 from glassgrad.ops import convolution, pooling
 from tests.kernels.compare import arrays, assert_same, dtypes, runs, widths

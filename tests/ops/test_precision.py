@@ -12,7 +12,7 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import glassgrad as gg
-from glassgrad import kernels
+from glassgrad.kernels import dispatch
 from tests.table import TABLE
 from tests.table.row import as_tensors
 
@@ -23,6 +23,7 @@ NEAR_THE_LIMIT = "huge", "squares overflow", "tiny"
 CHAINS = {
     "with numbers", "one tensor twice", "add with alpha", "nan_to_num", "log of sigmoid", "to",
     "log of softmax", "linalg.norm", "roll", "split", "chunk", "unbind", "write through a view",
+    "parts of a table",
 }  # fmt: skip
 # Where a result nears 1 in size, the slope is 1 less that or its square: right to a rounding of g.
 SATURATING = {
@@ -142,7 +143,7 @@ def size(request, monkeypatch):
 
     def choose(tested):
         large = tested and request.param == "large"
-        monkeypatch.setattr(kernels, "threshold", 0 if large else sys.maxsize)
+        monkeypatch.setattr(dispatch, "threshold", 0 if large else sys.maxsize)
 
     return choose
 

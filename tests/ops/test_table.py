@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import glassgrad as gg
 from glassgrad.engine import Op
-from glassgrad.tensors.convert import wrap
+from glassgrad.ops.variants import Untracked
+from glassgrad.tensors.core.tensor import wrap
 from tests.table import TABLE
 from tests.table.row import as_tensors
 
@@ -97,7 +98,7 @@ def declared_ops():
         for package in map(import_module, ["glassgrad.ops", "glassgrad.engine"])
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
         for value in vars(import_module(module.name)).values()
-        if isinstance(value, Op)
+        if isinstance(value, Op) and not isinstance(value, Untracked)
     }
 
 

@@ -101,6 +101,13 @@ def write_through_views(x):
     return out
 
 
+def fill_rows(table, x):
+    """Reads and writes of parts of a table that is too large to be copied for each."""
+    for row in 0, 1, 39:
+        table[row, : x.shape[0]] += x * table[row - 1, 1 : 1 + x.shape[0]].sum()
+    return table[39, :5] * table[1, :5] + table[0, :5]
+
+
 @st.composite
 def gatherings(draw):
     x, dim = draw(S.axes(FULL))
@@ -148,6 +155,12 @@ ROWS = [
         st.tuples(arrays(S.shapes(2))),
         write_through_views,
         lambda torch, x: torch.cat([x[:1] * x[-1] + 1, x[1:]]),
+    ),
+    Row(
+        "parts of a table",
+        lambda lib, x: fill_rows(lib.ones(40, 40, dtype=x.dtype), x),
+        st.tuples(arrays(S.shapes(1, 1), -2, 2)),
+        lambda x: fill_rows(np.ones((40, 40)), x),
     ),
     Row(
         "gather",

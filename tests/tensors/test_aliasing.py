@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 import glassgrad as gg
+from glassgrad.observers import parts
+from glassgrad.ops import indexing
 
 # PyTorch's results keep the strides of their operands, and glassgrad's count as contiguous.
 DERIVED = {
@@ -59,6 +61,11 @@ class SideBySide(RuleBasedStateMachine):
             [lib.tensor(-values) for lib in self.libs],
             [x * 2 for x in self.leaves[0]],
         ]
+        self.optimizers = [
+            lib.optim.SGD([x], lr=0.125, momentum=0.5)
+            for lib, x in zip(self.libs, self.leaves[0], strict=True)
+        ]
+        self.snapshots = []
 
     def pick(self, place):
         return self.pairs[-1 - place % len(self.pairs)]
@@ -101,6 +108,41 @@ class SideBySide(RuleBasedStateMachine):
         self.leaves.append(pair)
 
     @rule(place=picks)
+    def freeze_and_thaw(self, place):
+        for x in self.leaves[place % len(self.leaves)]:
+            x.requires_grad_(False).requires_grad_(True)
+
+    @rule(place=picks)
+    def add_a_hook(self, place):
+        for x in self.leaves[place % len(self.leaves)]:
+            x.register_hook(lambda g: g * 1.5)
+
+    @rule(place=picks, clear=st.booleans())
+    def take_a_step(self, place, clear):
+        """On the gradient of any tensor. Afterwards the gradient and the momentum are held."""
+        for optimizer, x, weight in zip(
+            self.optimizers, self.pick(place), self.leaves[0], strict=True
+        ):
+            optimizer.zero_grad(set_to_none=clear)
+            (weight.sum() * x.detach().sum().tanh()).backward()
+            optimizer.step()
+        states = [o.state[x] for o, x in zip(self.optimizers, self.leaves[0], strict=True)]
+        self.pairs += [
+            [state["momentum_buffer"] for state in states],
+            [x.grad for x in self.leaves[0]],
+        ]
+
+    @rule(place=picks)
+    def take_a_snapshot(self, place):
+        array = self.pick(place)[0].numpy()
+        self.snapshots.append((array, array.copy()))
+
+    @invariant()
+    def snapshots_stay(self):
+        for array, copy in self.snapshots:
+            np.testing.assert_array_equal(array, copy)
+
+    @rule(place=picks)
     def forget(self, place):
         if len(self.pairs) > 3:
             del self.pairs[place % len(self.pairs)]
@@ -124,8 +166,11 @@ class SideBySide(RuleBasedStateMachine):
                 np.testing.assert_allclose(mine, self.gradients(1, theirs), 1e-9, 1e-9)
 
 
-def test_views_and_writes_do_what_they_do_in_pytorch_or_raise(torch):
-    runs = settings(max_examples=4 * settings().max_examples, stateful_step_count=25)
+@pytest.mark.parametrize("small", [indexing.SMALL, 0], ids=["as small tensors", "as large ones"])
+def test_views_and_writes_do_what_they_do_in_pytorch_or_raise(torch, small, monkeypatch):
+    monkeypatch.setattr(indexing, "SMALL", small)
+    monkeypatch.setattr(parts, "SMALL", small)
+    runs = settings(max_examples=6 * settings().max_examples, stateful_step_count=25)
     run_state_machine_as_test(lambda: SideBySide(torch), settings=runs)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import glassgrad as gg
-from glassgrad.tensors.numpy_calls import _RECORDED
+from glassgrad.tensors.spellings.numpy_calls import _RECORDED
 
 VALUES = np.array([[0.25, 0.5, 0.75], [0.6, 0.4, 0.2]])
 UFUNCS = [f for f in _RECORDED if isinstance(f, np.ufunc) and not f.signature]

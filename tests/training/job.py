@@ -91,7 +91,7 @@ def main(task):
         noisy(f"{rank}.checkpoint", epochs=2)
         results["resumed"] = noisy(f"{rank}.checkpoint")
         results["normalised"] = [normalised(count) for count in (5, 9, 10, 11)]
-        results["threads"] = gg.kernels.get_num_threads()
+        results["threads"] = gg.get_num_threads()
         gg.save(results | {"next draw": gg.rand(1).item()}, f"{rank}.results")
     elif task == "other splits":
         noisy(seed=rank)

@@ -5,12 +5,17 @@ import pytest
 
 import glassgrad as gg
 from glassgrad.engine import state, topological_order
+from glassgrad.observers.notes import NOTES
 from tests.viz.reading import card, classify, leaf, mlp
 
 
 def large_arrays_kept(loss):
     nodes = topological_order([loss._node])
-    kept = [array for node in nodes for array in (node.value, node.grad, *node.sent)]
+    kept = [node.note.value for node in nodes]
+    kept += [
+        x[2] for node in nodes if node.op for x in node.note.inputs.values() if type(x) is tuple
+    ]
+    kept += [array for grad, sent in loss._node.note.record.values() for array in (grad, *sent)]
     return [array for array in kept if array is not None and array.size > 16]
 
 
@@ -43,7 +48,7 @@ def test_training_after_a_capture_keeps_nothing_large_and_leaves_its_picture_alo
 def test_capture_ends_with_an_error():
     with pytest.raises(KeyError), gg.capture():
         raise KeyError
-    assert state.watchers == ()
+    assert state.observers == (NOTES,)
 
 
 def test_another_thread_is_not_captured():

@@ -28,7 +28,7 @@ def test_a_later_pass_through_a_shared_part_is_not_taken_for_this_one():
     second.backward()
     drawing = gg.draw(first)
     assert card(drawing, "a x a") == "a x a data 9 grad 2 .grad 102"
-    assert card(drawing, "a data") == "a data 3 .grad 612"
+    assert card(drawing, "a data") == "a data 3 grad 12 .grad 612"
 
 
 def test_a_step_and_zero_grad_leave_the_picture_of_small_tensors_alone():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.autograd.origin import user_line
-from glassgrad.engine import Node, Op, state
+from glassgrad.engine import Edges, Node, Observer, Op, Pass, Value, state, unwrap
 
 
 def _floats(values: Iterable[Any]) -> list[Any]:
@@ -23,10 +23,13 @@ def _infinite(values: Iterable[Any]) -> bool:
     return any(np.isinf(value).any() for value in _floats(values))
 
 
-class _Detector:
-    def forward(self, op: Op, inputs: Sequence[Any], out: Any, node: Node | None) -> None:
-        if node is not None:
-            node.origin = user_line()
+class _Detector(Observer):
+    def forward(self, op: Op, args: Sequence[Any], result: Any) -> None:
+        if isinstance(result, tuple):  # Statistics, whose NaN shows in the op that uses them.
+            return
+        inputs, out = [*map(unwrap, args)], result._data
+        if result._node is not None:
+            result._node.note.origin = user_line()
         if not _any_nan([out]):
             return
         if _any_nan(inputs):
@@ -35,15 +38,22 @@ class _Detector:
             what = f"{op.name} made a NaN{' from an infinity' * _infinite(inputs)} going forward,"
         raise RuntimeError(f"{what} at\n  {user_line()}")
 
-    def backward(self, node: Node, grad: Any, sent: Sequence[Any]) -> None:
-        if node.op is None or not _any_nan(sent):
-            return
+    def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
+        def vjp(node: Node, grad: Value, parents: Edges) -> Any:
+            sent = steps.vjp(node, grad, parents)
+            if _any_nan([unwrap(share) for _, share in sent]):
+                self._blame(node, unwrap(grad))
+            return sent
+
+        return steps._replace(vjp=vjp)
+
+    def _blame(self, node: Node, grad: Any) -> None:
         if _any_nan([grad]):
             what = f"{node.op.name} was sent a NaN, by a hook, backward() or infinities that cancel"
         else:
             cause = " from an infinite gradient" * _infinite([grad])
             what = f"{node.op.name} made a NaN{cause} going backward"
-        where = node.origin or "an unknown line: run the forward pass under detect_anomaly too"
+        where = node.note.origin or "an unknown line: run the forward pass under detect_anomaly too"
         raise RuntimeError(f"{what}. It ran forward at\n  {where}")
 
 
@@ -52,8 +62,8 @@ _detector = _Detector()
 
 def _switch(on: bool) -> bool:
     """Start or stop watching this thread. Returns whether it was watched before."""
-    others = tuple(watcher for watcher in state.watchers if watcher is not _detector)
-    before, state.watchers = _detector in state.watchers, others + (_detector,) * on
+    others = tuple(observer for observer in state.observers if observer is not _detector)
+    before, state.observers = _detector in state.observers, others + (_detector,) * on
     return before
 
 

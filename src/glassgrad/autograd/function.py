@@ -12,12 +12,11 @@ import numpy as np
 
 from glassgrad.autograd.context import Context, computed_constant
 from glassgrad.autograd.refusal import Cuts, refusing
-from glassgrad.engine import Node, Op, Value, no_grad, state
-from glassgrad.engine.op import Edges
+from glassgrad.engine import Edges, Node, Op, Value, no_grad, observing, state
 from glassgrad.ops.indexing import index
 from glassgrad.ops.shaping import cast, reshape
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import as_tensor, exits
+from glassgrad.tensors.core.tensor import as_tensor
 
 READ_ONLY = (
     "A Function may not change an input that requires a gradient, nor any input in backward. "
@@ -81,7 +80,10 @@ class Function:
             needs.append(tracked)
         ctx.needs_input_grad = tuple(needs)
 
-        before, state.recording = exits.count, False
+        before, cuts = state.observers, Cuts(unrecorded=False)
+        # To a backward that calls this Function, all that it does is one recorded op.
+        others = [other for other in before if not (recording and isinstance(other, Cuts))]
+        state.observers, state.recording = (*others, cuts), False
         try:
             if cls.setup_context is None:
                 out = cls.forward(ctx, *inputs)
@@ -89,11 +91,8 @@ class Function:
                 out = cls.forward(*inputs)
                 cls.setup_context(ctx, tuple(inputs), out)
         finally:
-            state.recording = recording
-        call.ctx, call.took_numbers = ctx, exits.count != before
-        if recording:
-            # To a backward that calls this Function, all that is one recorded op.
-            exits.count = before
+            state.observers, state.recording = before, recording
+        call.ctx, call.took_numbers = ctx, cuts.found
         if False in needs:
             _write_back(args, inputs)
         # A live object's id is its own, and what ctx holds was alive together with these.
@@ -101,7 +100,7 @@ class Function:
 
         if type(out) is Tensor and out._data.dtype.kind == "f" and not ctx._non_differentiable:
             call.outputs, call.layout = [weakref.ref(out)], None
-            return cls._op(*args, (call, out._data)) if True in needs else _wrap(out._data)
+            return call.record(cls._op, args, out._data) if True in needs else _wrap(out._data)
         return _record_outputs(cls._op, args, call, out)
 
 
@@ -110,7 +109,9 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(backward)
     def unrecorded(*args: Any) -> Any:
-        exits.count += 1
+        for observer in state.observers:
+            if isinstance(observer, Cuts):
+                observer.found = True
         with no_grad():
             return backward(*args)
 
@@ -144,15 +145,21 @@ def _write_back(args: Sequence[Any], inputs: Sequence[Any]) -> None:
 class _Call:
     """What one `apply` saves in its node."""
 
-    __slots__ = ("arguments", "ctx", "layout", "outputs", "took_numbers")
+    __slots__ = ("arguments", "ctx", "layout", "node", "outputs", "took_numbers")
 
     ctx: Context
     arguments: tuple[int, ...]
     took_numbers: bool
+    node: weakref.ref[Node]
     outputs: list[weakref.ref[Tensor]]  # as forward made them; alive if ctx holds them
     # With several outputs the node holds them all in one vector. For each output: where it
     # starts there (None if it has no gradient), its shape and its dtype. None for a non-tensor.
     layout: list[tuple[int | None, tuple[int, ...], np.dtype[Any]] | None] | None
+
+    def record(self, op: Op, args: Sequence[Any], value: Any) -> Any:
+        result = op(*args, (self, value))
+        self.node = weakref.ref(result._node)
+        return result
 
     def split(self, whole: Tensor) -> list[Any]:
         """The node's value, or its gradient, as one tensor for each output."""
@@ -205,7 +212,7 @@ def _record_outputs(op: Op, args: Sequence[Any], call: _Call, out: Any) -> Any:
         if len(outputs) == 1:
             call.layout = None
         whole = np.concatenate([*pieces.values()], None) if call.layout else pieces[0]
-        parts = call.split(op(*args, (call, whole)))
+        parts = call.split(call.record(op, args, whole))
         for at in pieces:
             results[at] = parts[at]
     if not several:
@@ -223,12 +230,9 @@ class CustomOp(Op):
     def save(self, values: list[Any], parents: Edges) -> Any:
         return values[-2][0]
 
-    def revive(self, node: Node, wrap: Any) -> Any:
-        return node
-
-    def pull(self, g: Value, saved: Any, parents: Edges) -> list[Value]:
-        if type(saved) is Node:
-            return self._pull_recorded(g, saved, parents)
+    def vjp(self, g: Value, saved: Any, parents: Edges) -> list[Value]:
+        if isinstance(g, Tensor):
+            return self._recorded_vjp(g, saved.node(), parents)
         grads = self._run(saved, _wrap(g), parents)
         return [None if grad is None else grad._data for grad in grads]
 
@@ -258,7 +262,7 @@ class CustomOp(Op):
             grads.append(grad)
         return grads
 
-    def _pull_recorded(self, g: Tensor, node: Node, parents: Edges) -> list[Value]:
+    def _recorded_vjp(self, g: Tensor, node: Node, parents: Edges) -> list[Value]:
         """Run backward so that it can be differentiated, or so that trying to raises."""
         call: _Call = node.saved
         parts = call.split(_wrap(np.zeros(node.shape, node.dtype), node))
@@ -269,7 +273,7 @@ class CustomOp(Op):
         try:
             for out, own in joined:
                 out._node = own
-            with Cuts() as cuts:
+            with observing(cuts := Cuts(unrecorded=True)):
                 grads = self._run(call, g.clone(), parents)
             grads = [None if grad is None else grad.clone() for grad in grads]
         finally:

@@ -14,7 +14,7 @@ from glassgrad.autograd.gradients import grad
 from glassgrad.engine import enable_grad, state, topological_order
 from glassgrad.ops.shaping import cat, reshape
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import as_floats, as_tensor, wrap
+from glassgrad.tensors.core.tensor import as_floats, as_tensor, wrap
 
 Tensors = Sequence[Tensor]
 
@@ -53,7 +53,7 @@ def _results(model: Any, items: Tensors, create_graph: bool) -> Any:
     return _like(model, items if create_graph else [wrap(item._data) for item in items])
 
 
-def pull_back(ys: Tensors, xs: Tensors, gs: Sequence[Any], create_graph: bool) -> list[Tensor]:
+def vjp_or_zeros(ys: Tensors, xs: Tensors, gs: Sequence[Any], create_graph: bool) -> list[Tensor]:
     """`grad`, with zeros where nothing depends on an input. The graph is retained."""
     live = [(y, g) for y, g in zip(ys, gs, strict=True) if y.requires_grad]
     if not live:
@@ -110,7 +110,7 @@ def value_and_grad(
         nodes = topological_order([value._node] if value._node else [])
         leaves = {node for node in nodes if node.op is None} - {x._node for x in xs}
         keep = recording and bool(leaves)
-        grads = pull_back([value], xs, [None], keep)
+        grads = vjp_or_zeros([value], xs, [None], keep)
         return _results(value, [value], keep), _like(argnums, grads)
 
     return both
@@ -121,7 +121,7 @@ def vjp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool
     """`(outputs, v @ J)`, where `v` is shaped as the outputs and the product as the inputs."""
     xs, out = _run(func, inputs, create_graph)
     ys = _several(out)
-    products = pull_back(ys, xs, _vectors(v, ys, "outputs"), create_graph)
+    products = vjp_or_zeros(ys, xs, _vectors(v, ys, "outputs"), create_graph)
     return _results(out, ys, create_graph), _like(inputs, products)
 
 
@@ -132,7 +132,9 @@ def jvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool
     ys = _several(out)
     # u @ J is linear in u, and its gradient with respect to u, weighted by v, is J @ v.
     us = [as_floats(_zeros(y) + 1).requires_grad_() for y in ys]
-    products = pull_back(pull_back(ys, xs, us, True), us, _vectors(v, xs, "inputs"), create_graph)
+    products = vjp_or_zeros(
+        vjp_or_zeros(ys, xs, us, True), us, _vectors(v, xs, "inputs"), create_graph
+    )
     return _results(out, ys, create_graph), _like(out, products)
 
 
@@ -141,7 +143,7 @@ def _blocks(y: Tensor, xs: Tensors, create_graph: bool) -> list[Tensor]:
     for at in range(y.numel()):
         seed = np.zeros(y.shape, y.dtype)
         seed.flat[at] = 1
-        rows.append(pull_back([y], xs, [wrap(seed)], create_graph))
+        rows.append(vjp_or_zeros([y], xs, [wrap(seed)], create_graph))
     blocks = []
     for column, x in enumerate(xs):
         parts = [reshape(row[column], (x.numel(),)) for row in rows]

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from glassgrad.tensors import Tensor, gradients
+from glassgrad.observers.targets import Targets
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.functions import gradients
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -25,14 +27,15 @@ def grad(
     for target in targets:
         if not target.requires_grad:
             raise RuntimeError(f"{target._label} does not require a gradient.")
-    found = gradients.run(roots, seeds, retain_graph, create_graph, set(targets))
+    collector = Targets({target._node for target in targets})
+    gradients.run(roots, seeds, retain_graph, create_graph, collector)
     grads = []
     for target in targets:
-        g = found.get(target)
+        g = collector.found.get(target._node)
         if g is None and not allow_unused:
             raise RuntimeError(
                 f"{target._label} was not used to compute the outputs. "
                 "Pass allow_unused=True to get None for it."
             )
-        grads.append(None if g is None else g.clone() if isinstance(g, Tensor) else target._wrap(g))
+        grads.append(None if g is None else Tensor._from_gradient(g))
     return tuple(grads)

@@ -5,33 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.engine import Node, Op, Value, state
-from glassgrad.engine.op import Edges
+from glassgrad.engine import Edges, Node, Observer, Op, Value, state
+from glassgrad.ops.variants import Untracked
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import exits
 
 
 class NotDifferentiable(RuntimeError):
     """A derivative was asked of a gradient whose graph is incomplete."""
 
 
-class Cuts:
-    """After a `with` block, `found` says whether any of its work went unrecorded."""
+class Cuts(Observer):
+    """`found` says whether floats left the graph or, with `unrecorded`, were computed off it."""
 
-    def __enter__(self) -> "Cuts":
-        self.exits, self.before = exits.count, state.watchers
-        state.watchers = (*self.before, self)
-        return self
+    needs_values = False
 
-    def __exit__(self, *error: object) -> None:
-        state.watchers = self.before
-        self.found = exits.count != self.exits
+    def __init__(self, unrecorded: bool) -> None:
+        self.unrecorded, self.found = unrecorded, False
 
-    def forward(self, op: Op, inputs: Sequence[Any], out: Any, node: Node | None) -> None:
-        exits.count += not state.recording
+    def read(self, x: Any) -> None:
+        self.found |= x._data.dtype.kind == "f"
 
-    def backward(self, node: Node, grad: Any, sent: Sequence[Any]) -> None:
-        pass
+    def forward(self, op: Op, args: Sequence[Any], result: Any) -> None:
+        if self.unrecorded and not state.recording and not isinstance(op, Untracked):
+            self.found = True
 
 
 class _Refusal(Op):
@@ -40,10 +36,7 @@ class _Refusal(Op):
     def save(self, values: list[Any], parents: Edges) -> Any:
         return values[1]
 
-    def revive(self, node: Node, wrap: Any) -> Any:
-        return node.saved
-
-    def pull(self, g: Value, saved: Any, parents: Edges) -> list[Value]:
+    def vjp(self, g: Value, saved: Any, parents: Edges) -> list[Value]:
         if any(position for position, _ in parents):
             raise NotDifferentiable(saved)
         return [g]

@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array
 
 MAX_BYTES = 2**30
 CIFAR_RECORD = 1 + 3 * 32 * 32

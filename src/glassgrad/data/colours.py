@@ -10,7 +10,7 @@ from io import BytesIO
 import numpy as np
 from PIL import Image, ImageCms
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array
 
 Picture = Image.Image | Array
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import as_tensor, wrap
-from glassgrad.tensors.random import Generator, rng
-from glassgrad.tensors.shaping import stack
+from glassgrad.tensors.core.random import Generator, rng
+from glassgrad.tensors.core.tensor import as_tensor, wrap
+from glassgrad.tensors.functions.shaping import stack
 
 
 class Dataset:

@@ -8,7 +8,6 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from glassgrad.arrays import Array
 from glassgrad.data.colours import Picture, on_white, scaled, srgb_bands
 from glassgrad.data.metadata import (
     Info,
@@ -19,6 +18,7 @@ from glassgrad.data.metadata import (
     without_damage,
 )
 from glassgrad.data.tiff import read_tiff
+from glassgrad.geometry import Array
 
 # Pillow knows more, but reads some of them by running another program.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.data.datasets import Gathered
 from glassgrad.data.images import (
     Location,
@@ -20,8 +19,9 @@ from glassgrad.data.images import (
     refuse_transform,
     stack_pixels,
 )
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import wrap
+from glassgrad.tensors.core.tensor import wrap
 
 IMAGES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),

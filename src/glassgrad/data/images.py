@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.extras import require
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import wrap
+from glassgrad.tensors.core.tensor import wrap
 
 Size: TypeAlias = int | tuple[int, int]
 Location: TypeAlias = str | PathLike[str]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.data.datasets import fetch
-from glassgrad.tensors.random import Generator, rng
+from glassgrad.geometry import Array
+from glassgrad.tensors.core.random import Generator, rng
 
 
 class DataLoader:

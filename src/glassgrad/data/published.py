@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.data.binary import read_cifar_archive, read_cifar_file, read_idx
 from glassgrad.data.datasets import Gathered
 from glassgrad.data.images import Location, refuse_transform, to_tensor
 from glassgrad.extras import require
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import wrap
+from glassgrad.tensors.core.tensor import wrap
 
 
 class _Images(Gathered):

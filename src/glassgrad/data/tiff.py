@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
-from glassgrad.arrays import Array
 from glassgrad.data.colours import Picture, in_8_bits, on_white, scaled
 from glassgrad.data.metadata import Info, check_size, quietly
 from glassgrad.data.tiff_storage import (
@@ -19,6 +18,7 @@ from glassgrad.data.tiff_storage import (
     load_with_tags,
     read_samples,
 )
+from glassgrad.geometry import Array
 
 WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE, CMYK, YCBCR = 0, 1, 2, 3, 5, 6
 CHANNELS = {WHITE_IS_ZERO: 1, BLACK_IS_ZERO: 1, RGB: 3, PALETTE: 1, CMYK: 4}

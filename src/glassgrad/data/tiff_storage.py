@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image, TiffTags
 from PIL.TiffImagePlugin import COMPRESSION_INFO, ImageFileDirectory_v2, TiffImageFile
 
-from glassgrad.arrays import Array
 from glassgrad.data.metadata import quietly
+from glassgrad.geometry import Array
 
 Tags = dict[str, Any]
 

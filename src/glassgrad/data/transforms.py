@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.data.images import Size, height_and_width
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import Operand, as_floats, as_tensor, is_tracked, wrap
-from glassgrad.tensors.random import rng
+from glassgrad.tensors.core.random import rng
+from glassgrad.tensors.core.tensor import Operand, as_floats, as_tensor, wrap
+from glassgrad.tensors.core.views import is_tracked
 
 
 def _check_images(transform: object, images: Tensor) -> None:

@@ -5,54 +5,34 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
+from weakref import ref
 
-from glassgrad.arrays import Array
-from glassgrad.engine.mode import state
-
-if TYPE_CHECKING:
-    from glassgrad.engine.op import Op
+from glassgrad.geometry import Array
 
 # An array or a variable. Rules take either, which is all that higher derivatives need.
 Value: TypeAlias = Any
 
-# Nodes of up to this many elements keep their numbers, so that a drawing can show them.
-TINY = 16
-
 _clock = itertools.count()
-_time_of = attrgetter("time")
 
 
 class Variable:
-    """What the engine needs of a tensor. The array in `_data` is never written while shared."""
+    """What the engine needs of a tensor. `Tensor` is its one subclass."""
 
-    __slots__ = ("_data", "_node")
+    _data: Array  # It never changes, so the graph can keep it without a copy.
+    _node: Node | None  # None if the variable needs no gradient
+    _grad: Any = None  # `.grad`
 
-    _data: Array
-    _node: Node | None
-    _name: str | None = None
-
-    @staticmethod
-    def _wrap(data: Array, node: Node | None = None) -> Any:
-        """Make a variable around an array, without copying it."""
-        raise NotImplementedError
-
-    def _receive(self, grad: Value) -> None:
-        """Add to `.grad`."""
-        raise NotImplementedError
+    # Make a variable around an array, without copying it.
+    _wrap: Callable[..., Any]
+    # Make one that holds a gradient, and add a further gradient to such a one.
+    _from_gradient: Callable[..., Any]
+    _plus_gradient: Callable[..., Any]
 
 
-def plain(value: Value) -> Any:
+def unwrap(value: Value) -> Any:
     """The array in a variable; anything else as it is."""
     return value._data if isinstance(value, Variable) else value
-
-
-class Constant(NamedTuple):
-    """What a drawing shows of an argument that needs no gradient."""
-
-    name: str | None
-    shape: tuple[int, ...]
-    value: Array | None
 
 
 class Node:
@@ -63,36 +43,25 @@ class Node:
     """
 
     __slots__ = (
-        "__weakref__", "constants", "dtype", "grad", "hooks", "name", "op", "origin", "parents",
-        "saved", "scope", "sent", "shape", "time", "value", "variable",
+        "__weakref__", "dtype", "hooks", "note", "op", "parents", "saved", "shape", "time",
+        "variable",
     )  # fmt: skip
 
     def __init__(
-        self,
-        op: Op | None,
-        parents: Sequence[tuple[int, Node]],
-        saved: Any,
-        out: Array,
-        variable: Callable[[], Variable | None],
-        constants: dict[int, Constant | float] | None = None,
+        self, variable: Variable, op: Any = None, parents: Edges = (), saved: Any = None
     ) -> None:
-        self.op = op
-        self.parents = parents  # each with its position among the op's arguments
-        self.saved = saved  # what the op's rules will read; None once backward has freed it
-        self.variable = variable
-        self.shape = out.shape
-        self.dtype = out.dtype
+        self.variable: Callable[[], Any] = ref(variable)
+        self.op = op  # the `Op` that made the variable
+        self.parents = parents
+        self.saved = saved  # what the op's rules will read
+        self.shape, self.dtype = variable._data.shape, variable._data.dtype
         self.time = next(_clock)
         self.hooks: dict[object, Callable[[Value], Value]] | None = None
+        self.note: Any = None  # for drawings; the engine never reads it
 
-        # The rest is for drawings.
-        self.name: str | None = None
-        self.scope = state.scope
-        self.origin: str | None = None  # the line of the program that ran the op
-        self.constants = constants  # the arguments that are not parents, by position
-        self.value = out if out.size <= TINY else None
-        self.grad: Array | None = None  # the gradient that last arrived
-        self.sent: Sequence[Array | None] = ()  # and what was then sent to each parent
+
+# The nodes of an op's arguments that need a gradient, each with its position among the arguments.
+Edges: TypeAlias = Sequence[tuple[int, Node]]
 
 
 def topological_order(roots: Iterable[Node]) -> list[Node]:
@@ -103,10 +72,10 @@ def topological_order(roots: Iterable[Node]) -> list[Node]:
     """
     seen = set(roots)
     nodes = list(seen)
-    for node in nodes:
+    for node in nodes:  # The list grows as the loop finds more.
         for _, parent in node.parents:
             if parent not in seen:
                 seen.add(parent)
                 nodes.append(parent)
-    nodes.sort(key=_time_of)
+    nodes.sort(key=attrgetter("time"))
     return nodes

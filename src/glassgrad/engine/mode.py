@@ -1,34 +1,16 @@
 """What the engine is doing in this thread: recording or not, in which layer, watched by whom."""
 
-from __future__ import annotations
-
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from inspect import isgeneratorfunction
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
-
-if TYPE_CHECKING:
-    from glassgrad.engine.graph import Node
-    from glassgrad.engine.op import Op
-
-# One call of a layer: a weak reference to the layer, its class, and the call around it.
-Scope: TypeAlias = "tuple[Callable[[], Any], type, Scope | None]"
-
-
-class Watcher(Protocol):
-    """Sees every op on tensors as it runs, forward and backward. It is given plain arrays."""
-
-    def forward(self, op: Op, inputs: Sequence[Any], out: Any, node: Node | None) -> None: ...
-
-    def backward(self, node: Node, grad: Any, sent: Sequence[Any]) -> None: ...
+from typing import Any
 
 
 class State(threading.local):
-    def __init__(self) -> None:
-        self.recording = True
-        self.scope: Scope | None = None
-        self.watchers: tuple[Watcher, ...] = ()
+    recording = True
+    scope: Any = None  # the call of a layer that is running
+    observers: tuple[Any, ...] = ()
 
 
 state = State()

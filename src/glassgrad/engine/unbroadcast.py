@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from glassgrad import arrays
-from glassgrad.arrays import Array, Axes, Shape
 from glassgrad.engine.graph import Node, Value
-from glassgrad.engine.op import Kind, Op
+from glassgrad.engine.observer import Kind
+from glassgrad.engine.op import SETTING, Op
+from glassgrad.geometry import Array, Axes, Shape
 
 
 @functools.lru_cache(1024)
@@ -29,13 +30,13 @@ def _cast(x: Array, dtype: np.dtype[Any]) -> Array:
 
 
 # Broadcasting copies an element to many places, so its gradient is the sum over those places.
-broadcast: Op = Op("broadcast", arrays.broadcast_to, Kind.MOVES, x=lambda g: g, to=None)
-sum_to: Op = Op("sum", _sum_to, Kind.MOVES, x=lambda g, shape: broadcast(g, shape), to=None)
-cast: Op = Op("cast", _cast, Kind.MOVES, x=lambda g: g, dtype=None)
+broadcast: Op = Op("broadcast", arrays.broadcast_to, Kind.MOVES, x=lambda g: g, to=SETTING)
+sum_to: Op = Op("sum_to", _sum_to, Kind.MOVES, x=lambda g, shape: broadcast(g, shape), to=SETTING)
+cast: Op = Op("cast", _cast, Kind.MOVES, x=lambda g: g, dtype=SETTING)
 
 
 def unbroadcast(grad: Value, node: Node) -> Value:
     """Undo the broadcasting and the change of dtype that an op applied to `node`."""
     if grad.shape != node.shape:
         grad = sum_to(grad, node.shape)
-    return grad if grad.dtype == node.dtype else cast(grad, node.dtype)
+    return grad if grad.dtype is node.dtype or grad.dtype == node.dtype else cast(grad, node.dtype)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from glassgrad.nn import functional as F
 from glassgrad.nn.module import Module, Parameter
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.creation import full
+from glassgrad.tensors.functions.creation import full
 
 
 @dataclass(eq=False, repr=False)

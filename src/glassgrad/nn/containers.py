@@ -2,12 +2,8 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from sys import getrefcount
 from typing import Any, Self
 
-from glassgrad.arrays import ONLY_LOCAL, offering
-from glassgrad.engine import state
-from glassgrad.nn.activations import Dropout, ReLU, Tanh
 from glassgrad.nn.module import Module, Parameter
 from glassgrad.tensors import Tensor
 
@@ -100,28 +96,9 @@ class Sequential(ModuleList):
             self.extend(layers)
 
     def forward(self, x: Any) -> Any:
-        given = x  # From Python 3.14 the caller's hold on its argument may not be counted.
         for layer in self:
-            ours = type(layer) in _SINGLE_PASS and x is not given
-            if ours and getrefcount(x) == ONLY_LOCAL and _spare(x, layer):
-                x = offering(x._data, layer, x)
-            else:
-                x = layer(x)
+            x = layer(x)
         return x
-
-
-# These read their input once and save none of it, so they may write over one that is unwanted.
-_SINGLE_PASS = {ReLU, Tanh, Dropout}
-
-
-def _spare(x: Any, layer: Module) -> bool:
-    """Whether only the tensor x holds its array, and nothing will look at it after the layer."""
-    if type(x) is not Tensor or layer._hooks or layer._pre_hooks or state.watchers:
-        return False
-    data = x._data
-    return (
-        getrefcount(data) == ONLY_LOCAL + 1 and x._family is None and "forward" not in vars(layer)
-    )
 
 
 class ParameterList(Module):

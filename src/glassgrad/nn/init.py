@@ -8,7 +8,7 @@ import numpy as np
 
 from glassgrad.engine import no_grad
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.random import Generator, rng
+from glassgrad.tensors.core.random import Generator, rng
 
 _GAINS = {"linear": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
 _GAINS |= dict.fromkeys(["conv1d", "conv2d", "conv_transpose2d"], 1)

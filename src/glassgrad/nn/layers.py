@@ -8,8 +8,9 @@ from glassgrad.nn import functional as F
 from glassgrad.nn.functional.checks import Ints, per_side
 from glassgrad.nn.module import Module, Parameter
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import float32, wrap
-from glassgrad.tensors.random import rng
+from glassgrad.tensors.core.conversion import float32
+from glassgrad.tensors.core.random import rng
+from glassgrad.tensors.core.tensor import wrap
 
 
 def _initial(shape: tuple[int, ...], fan_in: int) -> Tensor:

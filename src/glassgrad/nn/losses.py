@@ -9,7 +9,7 @@ from typing import Any
 from glassgrad.nn import functional as F
 from glassgrad.nn.module import Module
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import Operand
+from glassgrad.tensors.core.tensor import Operand
 
 
 class _Loss(Module):

@@ -7,15 +7,17 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from glassgrad.engine import no_grad, state
-from glassgrad.tensors import Tensor, aliasing
-from glassgrad.tensors.convert import as_floats, as_tensor, wrap
-from glassgrad.tensors.gradients import Handle
-from glassgrad.tensors.pointwise import fitting
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.core import views
+from glassgrad.tensors.core.tensor import as_floats, as_tensor, wrap
+from glassgrad.tensors.functions.elementwise import fitting
+from glassgrad.tensors.functions.gradients import Handle
 
 
 class Parameter(Tensor):
@@ -53,11 +55,33 @@ def _path(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix and name else prefix or name
 
 
+_ENDS = 32
+
+
+def _is_data(item: Any, depth: int = 2) -> bool:
+    if isinstance(item, list | tuple | dict):
+        inner = [_is_data(x, depth - 1) for x in islice(_values(item), _ENDS if depth else 0)]
+        return bool(inner) and all(inner)
+    return isinstance(item, int | float | str | np.generic | np.ndarray) or type(item) is Tensor
+
+
+def _values(container: Any) -> Any:
+    return container.values() if isinstance(container, dict) else container
+
+
+def _is_log(container: Any) -> bool:
+    """Whether it is long and has only data at both ends, as a list of losses has."""
+    items = _values(container)
+    if len(items) <= 2 * _ENDS:
+        return False
+    return all(map(_is_data, chain(islice(items, _ENDS), islice(reversed(items), _ENDS))))
+
+
 def _unpack(name: str, value: Any, around: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     """The modules and parameters in `value`, through lists, tuples and dicts."""
     if isinstance(value, Module | Parameter):
         yield name, value
-    elif isinstance(value, list | tuple | dict) and id(value) not in around:
+    elif isinstance(value, list | tuple | dict) and id(value) not in around and not _is_log(value):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if not isinstance(item, int | float | str):
                 yield from _unpack(f"{name}.{key}", item, (*around, id(value)))
@@ -244,16 +268,19 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for parameter in self.parameters():
-            parameter.grad = None if set_to_none or parameter.grad is None else 0
+            if set_to_none or parameter.grad is None:
+                parameter.grad = None
+            else:
+                parameter.grad.detach_().zero_()
 
     def to(self, *targets: Any, **options: Any) -> Self:
         """Convert the float parameters and buffers to a dtype. The only device is "cpu"."""
         wrap(np.zeros(0)).to(*targets, **options)
         for tensor in (*self.parameters(), *self.buffers()):
             if tensor.is_floating_point():
-                grad = tensor.grad
-                tensor.data = wrap(tensor._data).to(*targets, **options)
-                tensor.grad = grad
+                grad, converted = tensor.grad, wrap(tensor._data).to(*targets, **options)
+                if converted.dtype != tensor.dtype:
+                    tensor.data, tensor.grad = converted, grad
         return self
 
     def cpu(self) -> Self:
@@ -339,7 +366,7 @@ class Module:
 def _fitted(value: Any, tensor: Tensor) -> Tensor:
     """`value` as it will be copied into `tensor`. Whatever would stop the copy is raised now."""
     with no_grad():
-        aliasing._check_writable(tensor)
+        views.check_writable(tensor)
         # A tensor of its own, since `value` may be one that the same load overwrites.
         fitted = wrap(fitting(value, tensor)._data)
     if fitted.shape != tensor.shape:

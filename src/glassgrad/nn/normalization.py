@@ -6,9 +6,13 @@ from glassgrad.nn import functional as F
 from glassgrad.nn import init
 from glassgrad.nn.functional.checks import ONE_EXAMPLE, running_layer
 from glassgrad.nn.module import Module, Parameter
-from glassgrad.tensors import Tensor, aliasing
-from glassgrad.tensors.arguments import to_shape
-from glassgrad.tensors.creation import ones, tensor, zeros
+from glassgrad.ops.variants import Untracked
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.core import views
+from glassgrad.tensors.functions.arguments import to_shape
+from glassgrad.tensors.functions.creation import ones, tensor, zeros
+
+_counted = Untracked(lambda seen: seen + 1, "count_batch")
 
 
 def _fill(tensors: Sequence[Tensor | None], values: Sequence[float]) -> None:
@@ -71,7 +75,7 @@ class _BatchNorm(Module):
         out = F.batch_norm(x, *running, self.weight, self.bias, by_batch, momentum, self.eps)
         # A batch with a NaN leaves the statistics alone, and does not count.
         if self.training and seen is not None and getattr(running[0], "_data", 0) is not before:
-            aliasing.publish(seen, seen._data + 1)
+            views.set_values(seen, _counted(seen))
         return out
 
 

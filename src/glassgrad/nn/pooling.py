@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from glassgrad.nn import functional as F
 from glassgrad.nn.functional.checks import Ints
 from glassgrad.nn.module import Module
-from glassgrad.tensors import Tensor, shaping
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.functions import shaping
 
 
 @dataclass(eq=False, repr=False)

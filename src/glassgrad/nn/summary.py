@@ -6,9 +6,10 @@ from typing import Any
 
 from glassgrad.engine import no_grad
 from glassgrad.nn.module import Module
-from glassgrad.tensors import Tensor, aliasing
-from glassgrad.tensors.creation import zeros
-from glassgrad.tensors.random import rng
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.core import views
+from glassgrad.tensors.core.random import rng
+from glassgrad.tensors.functions.creation import zeros
 
 
 def summary(model: Module, input_shape: Sequence[int], dtype: Any = None) -> None:
@@ -79,8 +80,7 @@ def _undisturbed(model: Module) -> Iterator[None]:
             vars(module).update(before)
         for buffer, data in buffers:
             if buffer._data is not data:
-                aliasing.leave_family(buffer)
-                aliasing.set_data(buffer, data)
+                views.part_from_storage(buffer, data)
 
 
 def _shapes(out: Any) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.engine import no_grad
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import wrap
-from glassgrad.tensors.creation import tensor
+from glassgrad.tensors.core.tensor import wrap
+from glassgrad.tensors.functions.creation import tensor
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor], name: str, limit: float) -> list[Tensor]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.engine import Kind, Op, Value
-from glassgrad.kernels import pointwise
+from glassgrad.engine import SETTING, Kind, Op, Value
+from glassgrad.kernels.dispatch import fused
 from glassgrad.ops.elementwise import elementwise, keep, quiet
 
 
@@ -30,14 +30,14 @@ def _leaky(x: Any, slope: Any) -> Any:
     return np.maximum(x, 0) + np.minimum(x, 0) * slope
 
 
-leaky_relu = elementwise("leaky_relu", _leaky, x=_leak, slope=None)
+leaky_relu = elementwise("leaky_relu", _leaky, x=_leak, slope=SETTING)
 prelu = elementwise("prelu", _leaky, x=_leak, slope=lambda g, x: g * keep(x, ~(x > 0)))
 
 elu = elementwise(
     "elu",
     lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0)),
     x=lambda g, x, alpha: _leak(g, x, alpha * np.exp(keep(x, ~(x > 0)))),
-    alpha=None,
+    alpha=SETTING,
 )
 
 sigmoid = elementwise(
@@ -96,7 +96,7 @@ def _erfc_polynomial(degree: int) -> list[float]:
     return [float(c) for c in np.polynomial.chebyshev.cheb2poly(fit)[::-1]]
 
 
-@functools.partial(pointwise, steps=32)
+@functools.partial(fused, steps=32)
 @quiet
 def _normal_cdf(x: Any) -> Any:
     t = 2 / (2 + np.abs(x) * math.sqrt(0.5))
@@ -137,5 +137,5 @@ dropout: Op = elementwise(
     x=lambda g, noise, cutoff, scale: dropout(g, noise, cutoff, scale),
     noise=None,
     cutoff=None,
-    scale=None,
+    scale=SETTING,
 )

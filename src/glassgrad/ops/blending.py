@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.engine import Kind, Op
-from glassgrad.kernels import tuned
-from glassgrad.kernels.terms import Terms
+from glassgrad.engine import SETTING, Kind, Op
+from glassgrad.geometry import Array, Terms
+from glassgrad.kernels.dispatch import tuned
 from glassgrad.ops.windows import STEPS
-
-__all__ = ["Terms", "blend"]
 
 
 @tuned("rows.blend", lambda x, axis, terms: STEPS * x.size)
@@ -34,6 +31,6 @@ blend: Op = Op(
     _blend,
     Kind.MASKS,
     x=lambda g, axis, terms: blend(g, axis, terms.transposed),
-    axis=None,
-    terms=None,
+    axis=SETTING,
+    terms=SETTING,
 )

@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from glassgrad.arrays import Array, Shape
-from glassgrad.engine import Op
-from glassgrad.kernels import tuned
+from glassgrad.engine import SETTING, Op
+from glassgrad.geometry import Array, Shape, Windows
+from glassgrad.kernels.dispatch import tuned
 from glassgrad.ops.reductions import total
-from glassgrad.ops.windows import Windows, channels_first, channels_last, fold, unfold, window_work
+from glassgrad.ops.windows import channels_first, channels_last, fold, unfold, window_work
 
 
 def _by_group(x: Array, groups: int) -> Array:
@@ -66,23 +66,23 @@ conv: Op = Op(
     x=lambda g, weight, windows, groups, shape: conv_to_input(g, weight, windows, groups, shape),
     weight=lambda g, x, windows, groups: conv_to_weight(x, g, windows, groups),
     bias=lambda g, shape: total(g, (0, 2, 3), shape),
-    windows=None,
-    groups=None,
+    windows=SETTING,
+    groups=SETTING,
 )
 conv_to_input: Op = Op(
     "conv_transpose2d",
     _conv_to_input,
     y=lambda g, weight, windows, groups: conv(g, weight, None, windows, groups),
     weight=lambda g, y, windows, groups: conv_to_weight(g, y, windows, groups),
-    windows=None,
-    groups=None,
-    to=None,
+    windows=SETTING,
+    groups=SETTING,
+    to=SETTING,
 )
 conv_to_weight: Op = Op(
     "conv2d_weight",
     _conv_to_weight,
     x=lambda g, y, windows, groups, shape: conv_to_input(y, g, windows, groups, shape),
     y=lambda g, x, windows, groups: conv(x, g, None, windows, groups),
-    windows=None,
-    groups=None,
+    windows=SETTING,
+    groups=SETTING,
 )

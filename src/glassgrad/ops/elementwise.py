@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from glassgrad.arrays import all_finite
-from glassgrad.engine import Kind, Op, Value, plain
-from glassgrad.kernels import pointwise
+from glassgrad.engine import SETTING, Kind, Op, Value, unwrap
+from glassgrad.kernels.dispatch import fused
 
 # Leaving a function's domain gives NaN or an infinity, which a mask may well be about to drop.
 quiet = np.errstate(all="ignore")
@@ -24,14 +24,13 @@ def elementwise(
     formula: Callable[..., Any],
     kind: Kind = Kind.SCALES,
     /,
-    **rules: Callable[..., Value] | None,
+    **rules: Any,
 ) -> Op:
     """An op whose formula and rules each become one pass of a kernel on large arrays."""
-    only = sum(rule is not None for rule in rules.values()) == 1
-    fused = {argument: rule and pointwise(rule, last_use=only) for argument, rule in rules.items()}
-    op = Op(name, pointwise(formula, last_use=only), kind, **fused)
-    op.overwrites = only
-    return op
+    in_one_pass = {
+        argument: fused(rule) if callable(rule) else rule for argument, rule in rules.items()
+    }
+    return Op(name, fused(formula), kind, **in_one_pass)
 
 
 def _keep(x: Any, mask: Any) -> Any:
@@ -57,8 +56,8 @@ where = elementwise(
 
 clone = Op("clone", lambda x: x, Kind.MOVES, x=lambda g: g)
 neg = elementwise("neg", operator.neg, Kind.MOVES, x=lambda g: -g)
-add = Op("add", pointwise(operator.add), Kind.MOVES, x=lambda g: g, y=lambda g: g)
-sub = Op("sub", pointwise(operator.sub), Kind.MOVES, x=lambda g: g, y=pointwise(lambda g: -g))
+add = Op("add", fused(operator.add), Kind.MOVES, x=lambda g: g, y=lambda g: g)
+sub = Op("sub", fused(operator.sub), Kind.MOVES, x=lambda g: g, y=fused(lambda g: -g))
 mul = elementwise("mul", operator.mul, x=lambda g, y: g * y, y=lambda g, x: g * x)
 div = elementwise(
     "div", quiet(operator.truediv), x=lambda g, y: g / y, y=lambda g, y, out: -g * out / y
@@ -70,7 +69,7 @@ remainder = Op(
 
 def _over_radius_squared(top: Value, y: Value, x: Value) -> Value:
     """`top / (x² + y²)`, in units that keep the squares in range. 0 at the origin and infinity."""
-    size = np.maximum(np.abs(plain(x)), np.abs(plain(y)))
+    size = np.maximum(np.abs(unwrap(x)), np.abs(unwrap(y)))
     usual = (size != 0) & (size != np.inf)
     unit = np.where(usual, size, 1)
     top, x, y = (keep(each / unit, usual) for each in (top, x, y))
@@ -80,13 +79,13 @@ def _over_radius_squared(top: Value, y: Value, x: Value) -> Value:
 def _base_rule(g: Value, x: Value, y: Value) -> Value:
     # At y = 0 the general formula gives 0 * inf, if 1 / x is infinite, where the slope is 0.
     lower = x ** (y - 1 + ((abs(x) < np.finfo(g.dtype).tiny) & (y == 0)))
-    if not all_finite(np.asarray(plain(y))):
-        y = where(np.isinf(plain(y)) & (plain(lower) == 0), g.dtype.type(0), y)
+    if not all_finite(np.asarray(unwrap(y))):
+        y = where(np.isinf(unwrap(y)) & (unwrap(lower) == 0), g.dtype.type(0), y)
     return g * y * lower
 
 
 def _exponent_rule(g: Value, x: Value, out: Value) -> Value:
-    vanishing = (plain(x) == 0) | ((plain(x) == np.inf) & (plain(out) == 0))
+    vanishing = (unwrap(x) == 0) | ((unwrap(x) == np.inf) & (unwrap(out) == 0))
     return g * out * np.log(where(vanishing, out.dtype.type(1), x))
 
 
@@ -110,7 +109,7 @@ def _by_products(exponent: float, x: Any) -> Any:
 
 # NumPy's general power takes a hundred times as long on a negative number.
 _USUAL_POWERS = {
-    n: pointwise(functools.partial(_by_products, n)) for n in (-3, -2, -1, -0.5, 0.5, 2, 3, 4, 5, 6)
+    n: fused(functools.partial(_by_products, n)) for n in (-3, -2, -1, -0.5, 0.5, 2, 3, 4, 5, 6)
 }
 
 
@@ -121,11 +120,11 @@ def _power_of(x: Any, exponent: float) -> Any:
 
 
 power_of: Op = Op(
-    "pow",
+    "pow_by_number",
     _power_of,
     Kind.SCALES,
     x=lambda g, x, exponent: g * exponent * power_of(x, exponent - 1) if exponent else g * 0,
-    exponent=None,
+    exponent=SETTING,
 )
 sqrt = elementwise("sqrt", quiet(np.sqrt), x=lambda g, out: g / (2 * out))
 exp = elementwise("exp", quiet(np.exp), x=lambda g, out: g * out)

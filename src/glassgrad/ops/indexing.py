@@ -1,35 +1,16 @@
 """Reading and writing by index. A key is a tuple of anything that NumPy accepts."""
 
 import math
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Shape
-from glassgrad.engine import Kind, Op, Value
-from glassgrad.kernels import tuned
-from glassgrad.kernels.plans import remembered
+from glassgrad.engine import SETTING, Kind, Op, Value
+from glassgrad.geometry import Array, Key, Shape
+from glassgrad.kernels.dispatch import tuned
 from glassgrad.ops.elementwise import keep
-
-Key: TypeAlias = tuple[Any, ...]
-
-
-class Along(tuple[Array, ...]):
-    """The key for `x[i, places[i, j]]`, and its like on other axes. `places` must be in range."""
-
-    axis: int
-
-    @staticmethod
-    def of(axis: int, places: Array) -> "Along":
-        others = _counting(places.shape)
-        key = Along((*others[:axis], places, *others[axis + 1 :]))
-        key.axis = axis
-        return key
-
-
-@remembered
-def _counting(shape: Shape) -> tuple[Array, ...]:
-    return np.indices(shape, sparse=True)
+from glassgrad.ops.variants import JointOp
 
 
 def _holds_integers(part: Any) -> bool:
@@ -72,24 +53,46 @@ def _index(x: Array, key: Key) -> Any:
     return x[key]
 
 
+# Work on a part of an array of up to this many elements may as well take all of it.
+SMALL = 1024
+
+
+def is_small_part(part: Any, whole: Any) -> bool:
+    """Whether `part` has less than an eighth of the elements of `whole`, which is not small."""
+    return max(SMALL, 8 * math.prod(part.shape)) < math.prod(whole.shape)
+
+
+def _apart(out: Any) -> Any:
+    """A small piece is copied, so that it does not keep all that it was cut from alive."""
+    owner = out.base
+    return out.copy("K") if getattr(owner, "nbytes", 0) > max(4 * SMALL, 8 * out.nbytes) else out
+
+
+def _to_source(g: Value, key: Key, shape: Shape) -> Value:
+    return scatter_add(g, key, shape)
+
+
 index: Op = Op(
-    "index",
-    _index,
-    Kind.MASKS,
-    x=lambda g, key, shape: scatter_add(g, key, shape),
-    key=None,
+    "index", lambda x, key: _apart(_index(x, key)), Kind.MASKS, x=_to_source, key=SETTING
 )
+# The same for a key without arrays, where the result is a view.
+view: Op = Op("slice", lambda x, key: _apart(x[key]), Kind.MASKS, x=_to_source, key=SETTING)
 scatter_add: Op = Op(
-    "scatter_add", _scatter_add, Kind.MOVES, values=lambda g, key: index(g, key), key=None, to=None
+    "scatter_add",
+    _scatter_add,
+    Kind.MOVES,
+    values=lambda g, key: index(g, key),
+    key=SETTING,
+    to=SETTING,
 )
 
 # Of square matrices. Unlike indexing with arrays, it gives a view.
 diagonal = Op(
     "diagonal",
-    lambda x, size: np.einsum("...ii->...i", x),
+    lambda x, size: _apart(np.einsum("...ii->...i", x)),
     Kind.MASKS,
     x=lambda g, size, shape: scatter_add(g, (..., np.arange(size), np.arange(size)), shape),
-    size=None,
+    size=SETTING,
 )
 
 
@@ -108,6 +111,27 @@ def _put_values_rule(g: Value, key: Key) -> Value:
     return keep(taken, _put(np.empty(g.shape, int), writes, key)[key] == writes)
 
 
-put: Op = Op(
-    "put", _put, Kind.MASKS, x=lambda g, key: put(g, 0, key), values=_put_values_rule, key=None
+_PUT_RULES = {"x": lambda g, key: put(g, 0, key), "values": _put_values_rule, "key": SETTING}
+put: Op = Op("put", _put, Kind.MASKS, **_PUT_RULES)
+# The node for a write that has already been made in place. Its x is a blank of the right shape.
+put_in_place = Op("put_in_place", lambda x, values, key: x, Kind.MASKS, **_PUT_RULES)
+PUTS = put, put_in_place
+
+
+def add_at(out: Array, key: Key, values: Array) -> None:
+    if may_repeat(key):
+        np.add.at(out, key, values)
+    else:
+        out[key] += values
+
+
+def _add_parts(keys: Sequence[Key], shape: Shape, rest: Array | None, *parts: Array) -> Array:
+    out = np.zeros(shape, parts[0].dtype) if rest is None else np.array(rest)
+    for key, values in zip(keys, parts, strict=True):
+        add_at(out, key, values)
+    return out
+
+
+add_parts = JointOp(
+    "add_parts", _add_parts, lambda g, keys, *_: [None, None, g, *[index(g, key) for key in keys]]
 )

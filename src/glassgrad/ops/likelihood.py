@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Shape, without_overflow
-from glassgrad.engine import Op, Value, Variable
-from glassgrad.kernels import pointwise
+from glassgrad.arrays import without_overflow
+from glassgrad.engine import SETTING, Op, Value, Variable
+from glassgrad.geometry import Array, Shape
+from glassgrad.kernels.dispatch import fused
 from glassgrad.ops.elementwise import keep, quiet
 from glassgrad.ops.softmax import softmax
 
 # The log of a probability p, given that log as computed from the logits. The gradient goes
 # through p, as the program reads, except where p is too `small` to carry it.
 log_probability = Op(
-    "log",
+    "log_of_probability",
     lambda p, exact, small: exact,
     p=lambda g, p, small: keep(g, ~small) / (p + small),
     exact=lambda g, small: keep(g, small),
@@ -28,7 +29,7 @@ def _cross_entropy(logits: Array, labels: Array, peak: Array, rest: Array) -> Ar
     return loss
 
 
-@pointwise
+@fused
 def _excess(logits: Any, peak: Any, rest: Any, labels: Any, classes: Any, g: Any) -> Any:
     """The softmax less the one-hot label, in an order that keeps a small difference."""
     chosen = labels == classes
@@ -37,15 +38,16 @@ def _excess(logits: Any, peak: Any, rest: Any, labels: Any, classes: Any, g: Any
 
 def _cross_entropy_rule(g: Value, logits: Value, labels: Array, peak: Array, rest: Array) -> Value:
     classes = np.arange(logits.shape[1], dtype=peak.dtype)
-    column = labels.astype(peak.dtype)[:, None]
     if isinstance(logits, Variable):
         # The parts depend on the logits. Taken as constants they would spoil the second derivative.
-        return (softmax(logits, (1,)) - (column == classes)) * (g / len(labels))
+        return (softmax(logits, (1,)) - (labels[:, None] == np.arange(len(classes)))) * (
+            g / len(labels)
+        )
+    column = labels.astype(peak.dtype)[:, None]
     return _excess(logits, peak, rest, column, classes, g / len(labels) / (1 + rest))
 
 
-# The mean loss of a matrix of logits with a label for each row, given each row's largest logit and
-# the `rest_of` its weights.
+# The mean loss of a matrix of logits with a label for each row, given its `softmax_parts`.
 cross_entropy = Op(
     "cross_entropy",
     _cross_entropy,
@@ -74,5 +76,5 @@ mean_nll: Op = Op(
     "nll_loss", _mean_nll, log_p=lambda g, labels, shape: at_labels(g, labels, shape), labels=None
 )
 at_labels: Op = Op(
-    "nll_spread", _at_labels, y=lambda g, labels: mean_nll(g, labels), labels=None, to=None
+    "nll_spread", _at_labels, y=lambda g, labels: mean_nll(g, labels), labels=None, to=SETTING
 )

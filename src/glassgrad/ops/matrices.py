@@ -1,8 +1,8 @@
 """Matrix products. Both arguments have two dimensions or more; the leading ones broadcast."""
 
-from glassgrad.arrays import Array
 from glassgrad.engine import Op
-from glassgrad.kernels import tuned
+from glassgrad.geometry import Array
+from glassgrad.kernels.dispatch import tuned
 from glassgrad.ops.shaping import swap_last
 
 

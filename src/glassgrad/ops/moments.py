@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glassgrad.arrays import Array, Axes, Shape, all_finite, count, identity, sum_of
-from glassgrad.engine import Op, Value, plain
-from glassgrad.kernels import pointwise
-from glassgrad.ops.elementwise import quiet, sub
+from glassgrad.arrays import all_finite, count, identity, sum_of
+from glassgrad.engine import SETTING, Op, Value, unwrap
+from glassgrad.geometry import Array, Axes, Shape
+from glassgrad.kernels.dispatch import fused
+from glassgrad.ops.elementwise import add, quiet, sub
 from glassgrad.ops.reductions import largest, mean
 from glassgrad.ops.scaling import excess_exponent, ldexp
 from glassgrad.ops.shaping import reshape
+from glassgrad.ops.variants import Untracked
 
 WORTH_FUSING = 4096  # elements. Below it the number of NumPy calls counts, not that of passes.
 
@@ -28,23 +30,19 @@ class Moments(NamedTuple):
 
     shifted: Value
     scaled: Value
-    center: Array
-    variance: Array
+    center: Value
+    variance: Value
+    inverse: Value  # 1 / sqrt(variance + eps)
+    eps: Any  # what to add to this variance, to have added the given `eps` to the data's
     offset: Any = None
     exponent: Any = None
 
-    def of_data(self) -> tuple[Array, Array]:
+    def of_data(self) -> tuple[Value, Value]:
         """The mean and the biased variance of the data as it was given."""
         if self.offset is None:
             return self.center, self.variance
-        center = self.offset + ldexp(self.center, self.exponent)
-        return center, ldexp(self.variance, 2 * self.exponent)
-
-    def in_scale(self, eps: float) -> Any:
-        """What to add to this variance, to have added `eps` to the data's."""
-        if self.offset is None:
-            return eps
-        return np.ldexp(eps, -2 * self.exponent).astype(self.variance.dtype)
+        center = add(self.offset, ldexp(self.center, self.exponent))
+        return center, ldexp(ldexp(self.variance, self.exponent), self.exponent)
 
 
 def _squared_distance(x: Value, center: Value) -> Value:
@@ -71,22 +69,36 @@ def _mean_and_variance(x: Array, axes: Axes) -> tuple[Array, Array]:
     return center, sum_of(_squared_distance, axes, x, center) / n
 
 
+@Untracked
+@quiet
+def _moments(x: Array, axes: Axes, eps: Any) -> tuple[Array, Array, Array]:
+    center, variance = _mean_and_variance(x, axes)
+    return center, variance, np.reciprocal(np.sqrt(variance + eps))
+
+
+@Untracked
+@quiet
+def _conditioning(x: Array, axes: Axes, eps: float) -> tuple[Array, Array, Array]:
+    # Subtracting the value nearest to 0 cannot overflow, and leaves exactly 0 of a constant.
+    low, high = -largest(-x, axes), largest(x, axes)
+    offset = np.minimum(np.maximum(low, 0), high)
+    exponent = excess_exponent(np.maximum(np.maximum(high - offset, offset - low), eps**0.5))
+    return offset, exponent, np.ldexp(eps, -2 * exponent).astype(x.dtype)
+
+
 @quiet
 def moments(x: Value, axes: Axes, eps: float = 0) -> Moments:
     """`eps` will be added to the variance, so that nothing far below it needs to be kept."""
-    data = plain(x)
-    center, variance = _mean_and_variance(data, axes)
-    least, factor = _LIMITS[data.itemsize]
+    found = _moments(x, axes, eps)
+    center, variance = unwrap(found[0]), unwrap(found[1])
+    least, factor = _LIMITS[variance.itemsize]
     room = variance - center * center * _FAR**-2
-    if all_finite(np.sqrt((room if eps > least else room - least) * factor)) or not data.size:
-        return Moments(x, x, center, variance)
-    # Subtracting the value nearest to 0 cannot overflow, and leaves exactly 0 of a constant.
-    low, high = -largest(-data, axes), largest(data, axes)
-    offset = np.minimum(np.maximum(low, 0), high)
-    exponent = excess_exponent(np.maximum(np.maximum(high - offset, offset - low), eps**0.5))
+    if all_finite(np.sqrt((room if eps > least else room - least) * factor)) or 0 in x.shape:
+        return Moments(x, x, *found, eps)  # type: ignore[call-arg]
+    offset, exponent, in_scale = map(unwrap, _conditioning(x, axes, eps))
     shifted = sub(x, offset)
     scaled = ldexp(shifted, -exponent) if exponent.any() else shifted
-    return Moments(shifted, scaled, *_mean_and_variance(plain(scaled), axes), offset, exponent)
+    return Moments(shifted, scaled, *_moments(scaled, axes, in_scale), in_scale, offset, exponent)  # type: ignore[call-arg]
 
 
 @quiet
@@ -94,7 +106,7 @@ def _variance(x: Any, biased: Any, axes: Axes, divisor: float, to: Shape) -> Any
     return biased.reshape(to) * (count(x.shape, axes) / divisor if divisor else np.inf)
 
 
-_scaled_distance = pointwise(lambda g, x, center: g * (x - center))
+_scaled_distance = fused(lambda g, x, center: g * (x - center))
 
 
 def _variance_rule(g: Value, x: Value, axes: Axes, divisor: float) -> Value:
@@ -103,4 +115,6 @@ def _variance_rule(g: Value, x: Value, axes: Axes, divisor: float) -> Value:
 
 
 # The summed squared distances of x from its mean over `divisor`, given its `biased` variance.
-variance = Op("var", _variance, x=_variance_rule, biased=None, axes=None, divisor=None, to=None)
+variance = Op(
+    "var", _variance, x=_variance_rule, biased=None, axes=SETTING, divisor=SETTING, to=SETTING
+)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from glassgrad.arrays import Array, Axes, count
-from glassgrad.engine import JointOp, Value, Variable, plain
-from glassgrad.kernels import pointwise
-from glassgrad.ops.elementwise import elementwise, power_of, quiet
+from glassgrad.arrays import count
+from glassgrad.engine import Value, Variable, unwrap
+from glassgrad.geometry import Axes
+from glassgrad.kernels.dispatch import fused
+from glassgrad.ops.elementwise import elementwise, power_of
 from glassgrad.ops.moments import WORTH_FUSING, moments, variance
 from glassgrad.ops.reductions import mean, total_of
+from glassgrad.ops.variants import JointOp
 
 affine = elementwise(
     "affine",
@@ -30,22 +30,19 @@ def _with_weighted_distance(g: Value, x: Value, center: Value) -> tuple[Value, V
     return g, _weighted_distance(g, x, center)
 
 
-@quiet
-def inverse_deviation(variance: Array, eps: Any) -> Any:
-    return np.reciprocal(np.sqrt(variance + eps))
-
-
 def _inverse_of(x: Value, center: Any, eps: Any, axes: Axes) -> Value:
     """The moments depend on x. Taken as constants they would spoil the second derivative."""
-    _, biased = moments(plain(x), axes).of_data()
+    biased = unwrap(moments(x, axes).of_data()[1])
     return power_of(variance(x, biased, axes, count(x.shape, axes), center.shape) + eps, -0.5)
 
 
-def _slope(g: Value, x: Value, center: Value, scale: Value, tilt: Value, level: Value) -> Value:
-    return (g - (x - center) * tilt - level) * scale
+def _slope(
+    g: Value, x: Value, center: Value, scale: Value, variance_term: Value, mean_term: Value
+) -> Value:
+    return (g - (x - center) * variance_term - mean_term) * scale
 
 
-_last_slope = pointwise(_slope, last_use=True)
+_fused_slope = fused(_slope)
 
 
 def _standardize(
@@ -63,21 +60,20 @@ def _standardize_rule(
     to_bias, to_weight = total_of(_with_weighted_distance, axes, g, x, center)
     to_weight = to_weight * inverse
     n = count(x.shape, axes) or 1
-    to_x = _last_slope(g, x, center, scale, to_weight * inverse / n, to_bias / n)
+    to_x = _fused_slope(g, x, center, scale, to_weight * inverse / n, to_bias / n)
     return to_x, to_weight.flatten(), to_bias.flatten()
 
 
 # `center` is the mean of x over `axes`, and `inverse` its `inverse_deviation`. `weight` and `bias`
 # are vectors with a number for each mean.
 standardize = JointOp("standardize", _standardize, _standardize_rule)
-standardize.overwrites = True
 
 
 def _scores(x: Value, center: Value, inverse: Value) -> Value:
     return (x - center) * inverse
 
 
-_normed = pointwise(lambda x, center, inverse, w, bias: _scores(x, center, inverse) * w + bias)
+_normed = fused(lambda x, center, inverse, w, bias: _scores(x, center, inverse) * w + bias)
 
 
 def _for_column(g: Value, z: Value) -> tuple[Value, Value]:
@@ -89,9 +85,15 @@ def _for_row(g: Value, z: Value, weight: Value) -> tuple[Value, Value]:
 
 
 def _to_row(
-    g: Value, z: Value, weight: Value, level: Value, tilt: Value, share: Any, inverse: Value
+    g: Value,
+    z: Value,
+    weight: Value,
+    mean_term: Value,
+    variance_term: Value,
+    share: Any,
+    inverse: Value,
 ) -> Value:
-    return (g * weight - (z * tilt + level) * share) * inverse
+    return (g * weight - (z * variance_term + mean_term) * share) * inverse
 
 
 def _from_x(formula: Callable[..., Any]) -> Callable[..., Any]:
@@ -100,7 +102,7 @@ def _from_x(formula: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _PLAIN = _for_column, _for_row, _to_row
-_FUSED = _from_x(_for_column), _from_x(_for_row), pointwise(_from_x(_to_row), last_use=True)
+_FUSED = _from_x(_for_column), _from_x(_for_row), fused(_from_x(_to_row))
 
 
 def _layer_norm(
@@ -122,12 +124,11 @@ def _layer_norm_rule(
         z, formulas = [x, center, inverse], _FUSED
     for_column, for_row, to_row = formulas
     to_bias, to_weight = total_of(for_column, tuple(range(axes[0])), g, *z)
-    level, tilt = total_of(for_row, axes, g, *z, weight)
-    to_x = to_row(g, *z, weight, level, tilt, 1 / (count(x.shape, axes) or 1), inverse)
+    mean_term, variance_term = total_of(for_row, axes, g, *z, weight)
+    to_x = to_row(g, *z, weight, mean_term, variance_term, 1 / (count(x.shape, axes) or 1), inverse)
     last = x.shape[axes[0] :]
     return to_x, to_weight.reshape(last), to_bias.reshape(last)
 
 
 # The same over the last axes, along which `weight` and `bias` vary. Those may also be numbers.
 layer_norm = JointOp("layer_norm", _layer_norm, _layer_norm_rule)
-layer_norm.overwrites = True

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Axes, all_finite, identity, sum_of
-from glassgrad.engine import Kind, Op, Value, plain
-from glassgrad.kernels import pointwise
+from glassgrad.arrays import all_finite, identity, sum_of
+from glassgrad.engine import SETTING, Kind, Op, Value, unwrap
+from glassgrad.geometry import Array, Axes
+from glassgrad.kernels.dispatch import fused
 from glassgrad.ops.elementwise import keep, power_of, quiet, where
 from glassgrad.ops.scaling import excess_exponent, ldexp
 
@@ -42,23 +43,23 @@ def _norm(x: Array, p: float, axes: Axes) -> Any:
 
 def direction(x: Value, p: float, axes: Axes) -> Value:
     """Vectors that point as those of x do, at a size whose norm the dtype holds."""
-    size = _deciding(plain(x), p, axes)
-    x = where(size == np.inf, np.sign(plain(x)) * np.isinf(plain(x)), x)
+    size = _deciding(unwrap(x), p, axes)
+    x = where(size == np.inf, np.sign(unwrap(x)) * np.isinf(unwrap(x)), x)
     return ldexp(x, -excess_exponent(size))
 
 
-_along = pointwise(lambda g, x, length: x / length * g)
+_along = fused(lambda g, x, length: x / length * g)
 
 
 def _norm_rule(g: Value, x: Value, out: Value, p: float, axes: Axes) -> Value:
-    if plain(x).size and not _in_range(plain(out)):
+    if unwrap(x).size and not _in_range(unwrap(out)):
         x = direction(x, p, axes)  # The gradient depends on nothing else.
         out = norm(x, p, axes)
-        g, out = keep(g, plain(out) != 0), out + (plain(out) == 0)
+        g, out = keep(g, unwrap(out) != 0), out + (unwrap(out) == 0)
     if p == 2:
         return _along(g, x, out)
-    zero = plain(x) == 0
-    return keep(power_of(abs(x) / out + zero, p - 1), ~zero) * np.sign(plain(x)) * g
+    zero = unwrap(x) == 0
+    return keep(power_of(abs(x) / out + zero, p - 1), ~zero) * np.sign(unwrap(x)) * g
 
 
-norm: Op = Op("norm", _norm, Kind.SCALES, x=_norm_rule, p=None, axes=None)
+norm: Op = Op("norm", _norm, Kind.SCALES, x=_norm_rule, p=SETTING, axes=SETTING)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glassgrad.arrays import Array, Shape, without_overflow
-from glassgrad.engine import Op
-from glassgrad.kernels import tuned
+from glassgrad.arrays import without_overflow
+from glassgrad.engine import SETTING, Op
+from glassgrad.geometry import Array, Shape, Windows
+from glassgrad.kernels.dispatch import tuned
 from glassgrad.ops.elementwise import keep
 from glassgrad.ops.windows import (
     STEPS,
-    Windows,
     channels_first,
     channels_last,
     fold,
@@ -64,7 +64,7 @@ max_pool = Op(
     "max_pool2d",
     _max_pool,
     x=lambda g, x, out, windows: to_winners(g, x, out, windows),
-    windows=None,
+    windows=SETTING,
 )
 to_winners: Op = Op(
     "max_unpool2d",
@@ -72,7 +72,7 @@ to_winners: Op = Op(
     y=lambda g, x, peaks, windows: at_winners(g, x, peaks, windows),
     x=None,
     peaks=None,
-    windows=None,
+    windows=SETTING,
 )
 at_winners: Op = Op(
     "max_pool2d_select",
@@ -80,7 +80,7 @@ at_winners: Op = Op(
     values=lambda g, x, peaks, windows: to_winners(g, x, peaks, windows),
     x=None,
     peaks=None,
-    windows=None,
+    windows=SETTING,
 )
 
 
@@ -101,14 +101,14 @@ avg_pool: Op = Op(
     "avg_pool2d",
     without_overflow(_avg_pool),
     x=lambda g, windows, divisors, shape: avg_unpool(g, windows, divisors, shape),
-    windows=None,
-    divisors=None,
+    windows=SETTING,
+    divisors=SETTING,
 )
 avg_unpool: Op = Op(
     "avg_unpool2d",
     _avg_unpool,
     y=lambda g, windows, divisors: avg_pool(g, windows, divisors),
-    windows=None,
-    divisors=None,
-    to=None,
+    windows=SETTING,
+    divisors=SETTING,
+    to=SETTING,
 )

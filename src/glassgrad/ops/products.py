@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, all_finite
-from glassgrad.engine import Op, Value, plain
+from glassgrad.arrays import all_finite
+from glassgrad.engine import Op, Value, unwrap
+from glassgrad.geometry import Array
 from glassgrad.ops.elementwise import keep, quiet
 from glassgrad.ops.indexing import put
 from glassgrad.ops.scaling import ldexp
@@ -19,7 +20,7 @@ from glassgrad.ops.scaling import ldexp
 @quiet
 def _balanced(x: Value) -> tuple[Value, Array, Array]:
     """Factors whose running product stays near 1, the exponents taken out, and their cumsum."""
-    sizes = np.nan_to_num(np.log2(np.abs(plain(x)), dtype=np.float64), posinf=0, neginf=0)
+    sizes = np.nan_to_num(np.log2(np.abs(unwrap(x)), dtype=np.float64), posinf=0, neginf=0)
     totals = np.rint(sizes.cumsum(-1)).astype(np.int64)
     exponents = np.diff(totals, prepend=0)
     return ldexp(x, -exponents), exponents, totals
@@ -54,8 +55,8 @@ def _prod_rule(g: Value, x: Value) -> Value:
 
 def _times(factor: Value, g: Value) -> Value:
     """A NaN or an infinity that only unused results read gives no gradient."""
-    if not all_finite(plain(factor)):
-        factor = keep(factor, np.isfinite(plain(factor)) | (plain(g) != 0))
+    if not all_finite(unwrap(factor)):
+        factor = keep(factor, np.isfinite(unwrap(factor)) | (unwrap(g) != 0))
     return factor * g
 
 
@@ -63,8 +64,8 @@ def _cumprod_rule(g: Value, x: Value) -> Value:
     """Element i gets the product before it, times `later[i] = g[i] + x[i + 1] * later[i + 1]`."""
     factors, exponents, totals = _balanced(x)
     # `later` is kept in units of the largest result that adds to it, up to the next zero.
-    apart = (np.ptp(totals) + 1 if totals.size else 0) * np.cumsum(plain(x) == 0, -1)
-    used = np.where(plain(g) != 0, totals, totals.min(initial=0)) - apart
+    apart = (np.ptp(totals) + 1 if totals.size else 0) * np.cumsum(unwrap(x) == 0, -1)
+    used = np.where(unwrap(g) != 0, totals, totals.min(initial=0)) - apart
     units = np.maximum.accumulate(used[..., ::-1], -1)[..., ::-1] + apart
     later, links = ldexp(g, totals - units), ldexp(factors[..., 1:], np.diff(units))
     reach = 1

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Axes, count, identity, sum_of, without_overflow
-from glassgrad.engine import Kind, Op, Value, Variable, plain
+from glassgrad.arrays import count, identity, sum_of, without_overflow
+from glassgrad.engine import SETTING, Kind, Op, Value, Variable
 from glassgrad.engine.unbroadcast import broadcast
-from glassgrad.kernels import pointwise, tuned
+from glassgrad.geometry import Array, Axes
+from glassgrad.kernels.dispatch import fused, tuned
 from glassgrad.ops.elementwise import keep
 from glassgrad.ops.indexing import index
 from glassgrad.ops.shaping import reshape
+from glassgrad.ops.variants import Untracked
 
 
 def _sum(x: Array, axes: Axes, to: tuple[int, ...] | None = None) -> Array:
@@ -35,14 +37,14 @@ def _mean(x: Array, axes: Axes, to: tuple[int, ...] | None) -> Array:
 
 
 # These two can also drop the reduced axes: `to` is the shape of the result.
-total = Op("sum", without_overflow(_sum), Kind.MOVES, x=_spread, axes=None, to=None)
+total = Op("sum", without_overflow(_sum), Kind.MOVES, x=_spread, axes=SETTING, to=SETTING)
 mean = Op(
     "mean",
     without_overflow(_mean),
     Kind.MOVES,
     x=lambda g, axes, shape: _spread(g / count(shape, axes), axes, shape),
-    axes=None,
-    to=None,
+    axes=SETTING,
+    to=SETTING,
 )
 
 
@@ -66,21 +68,25 @@ def _to_winners(share: Value, x: Any, out: Any) -> Value:
     return keep(share, (x == out) | (x != x))
 
 
-_shared = pointwise(_to_winners)
+_shared = fused(_to_winners)
+
+
+@Untracked
+def _ties(x: Array, out: Array, axes: Axes) -> Any:
+    return sum_of(_to_winners, axes, np.ones_like(out), x, out)
 
 
 def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
-    x, out = plain(x), plain(out)
-    return _shared(g / sum_of(_to_winners, axes, np.ones_like(out), x, out), x, out)
+    return _shared(g / _ties(x, out, axes), x, out)
 
 
-amax = Op("amax", largest, Kind.MASKS, x=_share_among_ties, axes=None)
+amax = Op("amax", largest, Kind.MASKS, x=_share_among_ties, axes=SETTING)
 amin = Op(
     "amin",
     lambda x, axes: np.minimum.reduce(x, axes, keepdims=True),
     Kind.MASKS,
     x=_share_among_ties,
-    axes=None,
+    axes=SETTING,
 )
 
 
@@ -114,5 +120,5 @@ cumsum: Op = Op(
     without_overflow(_cumsum),
     Kind.MOVES,
     x=lambda g, axis: _reverse(cumsum(_reverse(g, axis), axis), axis),
-    axis=None,
+    axis=SETTING,
 )

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.engine import Kind, Op
+from glassgrad.engine import SETTING, Kind, Op
+from glassgrad.geometry import Array
 from glassgrad.ops.elementwise import quiet
 
 # x * 2 ** exponent, for integer exponents of any size.
 ldexp: Op = Op(
-    "ldexp", quiet(np.ldexp), Kind.MOVES, x=lambda g, exponent: ldexp(g, exponent), exponent=None
+    "ldexp", quiet(np.ldexp), Kind.MOVES, x=lambda g, exponent: ldexp(g, exponent), exponent=SETTING
 )
 
 

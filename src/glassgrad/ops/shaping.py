@@ -1,16 +1,15 @@
 """Ops that rearrange elements without changing them."""
 
 import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Axes, Shape
-from glassgrad.engine import Kind, Node, Op, Value
+from glassgrad.engine import SETTING, Edges, Kind, Op, Value
 from glassgrad.engine.unbroadcast import broadcast, cast
-from glassgrad.kernels import tuned
-from glassgrad.ops.indexing import index
+from glassgrad.geometry import Array, Axes, Shape
+from glassgrad.kernels.dispatch import tuned
+from glassgrad.ops.indexing import diagonal, index, view
 
 __all__ = ["broadcast", "cast"]
 
@@ -28,14 +27,15 @@ def _inverse(axes: Axes) -> Axes:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
-reshape: Op = Op("reshape", _reshape, Kind.MOVES, x=lambda g, shape: reshape(g, shape), to=None)
+reshape: Op = Op("reshape", _reshape, Kind.MOVES, x=lambda g, shape: reshape(g, shape), to=SETTING)
 permute: Op = Op(
     "permute",
     lambda x, axes: x.transpose(axes),
     Kind.MOVES,
     x=lambda g, axes: permute(g, _inverse(axes)),
-    axes=None,
+    axes=SETTING,
 )
+VIEWS = {reshape, permute, broadcast, view, diagonal}
 
 
 def swap_last(x: Value) -> Value:
@@ -46,14 +46,11 @@ def swap_last(x: Value) -> Value:
 class Concatenate(Op):
     """`cat(axis, *parts)` takes any number of arguments, and gives each its slice of `g`."""
 
-    def save(self, values: list[Any], parents: Sequence[tuple[int, Node]]) -> Any:
+    def save(self, values: list[Any], parents: Edges) -> Any:
         axis, *parts, _ = values
         return axis, [0, *itertools.accumulate(part.shape[axis] for part in parts)]
 
-    def revive(self, node: Node, wrap: Any) -> Any:
-        return node.saved
-
-    def pull(self, g: Value, saved: Any, parents: Sequence[tuple[int, Node]]) -> list[Value]:
+    def vjp(self, g: Value, saved: Any, parents: Edges) -> list[Value]:
         axis, ends = saved
         before = (slice(None),) * axis
         return [index(g, (*before, slice(ends[at - 1], ends[at]))) for at, _ in parents]

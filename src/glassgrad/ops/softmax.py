@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Axes, all_finite, identity, offering, sum_of
-from glassgrad.engine import Op, Value, plain
-from glassgrad.kernels import pointwise
+from glassgrad.arrays import all_finite, identity, sum_of
+from glassgrad.engine import SETTING, Op, Value, unwrap
+from glassgrad.geometry import Array, Axes
+from glassgrad.kernels.dispatch import fused
 from glassgrad.ops.elementwise import quiet, where
 from glassgrad.ops.reductions import largest, total, total_of
+from glassgrad.ops.variants import Untracked
 
-_shifted_exp = pointwise(lambda x, shift: np.exp(x - shift))
-_subtract_both = pointwise(lambda x, first, second: x - first - second)
-_divide = pointwise(operator.truediv, last_use=True)
+_shifted_exp = fused(lambda x, shift: np.exp(x - shift))
+_subtract_both = fused(lambda x, first, second: x - first - second)
+_divide = fused(operator.truediv)
 
 
 def _peak(x: Array, axes: Axes) -> Any:
@@ -33,9 +35,16 @@ def rest_of(x: Array, peak: Array, axes: Axes) -> Any:
     return below + (tops - 1)
 
 
+@Untracked
+def softmax_parts(x: Array) -> tuple[Array, Array]:
+    """For each row of a matrix its largest logit, and the `rest_of` its weights."""
+    peak = largest(x, (1,))
+    return peak, rest_of(x, peak, (1,))
+
+
 def _at_the_limit(x: Value, infinite: Array, peak: Array) -> Value:
     """In the `infinite` rows, logits that leave everything to the elements equal to the peak."""
-    return where(infinite, np.where(plain(x) == peak, 0, -np.inf).astype(peak.dtype), x)
+    return where(infinite, np.where(unwrap(x) == peak, 0, -np.inf).astype(peak.dtype), x)
 
 
 def _with_peak(x: Array, axes: Axes) -> tuple[Array, Array]:
@@ -50,7 +59,7 @@ def _with_peak(x: Array, axes: Axes) -> tuple[Array, Array]:
 @quiet
 def _softmax(x: Array, axes: Axes) -> Array:
     weights = _shifted_exp(*_with_peak(x, axes))
-    result: Array = offering(weights, _divide, weights, sum_of(identity, axes, weights))
+    result: Array = _divide(weights, sum_of(identity, axes, weights))
     return result
 
 
@@ -66,13 +75,13 @@ def _logsumexp(x: Array, axes: Axes) -> Any:
     return np.where(np.isinf(peak), peak, peak + np.log1p(rest_of(x, peak, axes)))
 
 
-_product = pointwise(operator.mul)
-_softmax_slope = pointwise(lambda g, out, inner: out * (g - inner))
-_log_softmax_slope = pointwise(lambda g, out, summed: g - np.exp(out) * summed)
+_product = fused(operator.mul)
+_softmax_slope = fused(lambda g, out, inner: out * (g - inner))
+_log_softmax_slope = fused(lambda g, out, summed: g - np.exp(out) * summed)
 
 
 def _logsumexp_rule(g: Value, x: Value, out: Value, axes: Axes) -> Value:
-    if not all_finite(out := plain(out)):
+    if not all_finite(out := unwrap(out)):
         x = _at_the_limit(x, np.isinf(out), out)  # Equal infinities share, as ties do in amax.
     return _product(g, softmax(x, axes))
 
@@ -81,12 +90,12 @@ softmax: Op = Op(
     "softmax",
     _softmax,
     x=lambda g, out, axes: _softmax_slope(g, out, total_of(operator.mul, axes, g, out)),
-    axes=None,
+    axes=SETTING,
 )
 log_softmax = Op(
     "log_softmax",
     _log_softmax,
     x=lambda g, out, axes: _log_softmax_slope(g, out, total(g, axes, None)),
-    axes=None,
+    axes=SETTING,
 )
-logsumexp = Op("logsumexp", _logsumexp, x=_logsumexp_rule, axes=None)
+logsumexp = Op("logsumexp", _logsumexp, x=_logsumexp_rule, axes=SETTING)

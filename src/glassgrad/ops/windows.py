@@ -4,49 +4,15 @@ Images have the shape (batch, channels, height, width). Results are laid out wit
 last in memory, where one pixel's channels can be processed together; strides hide that.
 """
 
-import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, Shape
-
-Pair: TypeAlias = tuple[int, int]
+from glassgrad.geometry import Array, Shape, Windows
 
 # These definitions make about this many NumPy calls, so a kernel pays on smaller arrays.
 STEPS = 32
-
-
-class Windows(NamedTuple):
-    """Where the windows lie. Every field is (vertical, horizontal)."""
-
-    size: Pair
-    stride: Pair
-    dilation: Pair
-    before: Pair  # padding above and to the left; the rest follows from `grid`
-    grid: Pair  # how many windows there are
-
-    def padded(self, image: Shape) -> Pair:
-        """The height and width that hold the image and every window."""
-        height, width = (
-            max(before + side, (count - 1) * stride + (size - 1) * dilation + 1)
-            for side, size, stride, dilation, before, count in zip(image[2:], *self, strict=True)
-        )
-        return height, width
-
-    def inside(self, image: Shape) -> tuple[slice, slice, slice]:
-        """Where the image lies in the padded, channels-last array."""
-        top, left = self.before
-        return slice(None), slice(top, top + image[2]), slice(left, left + image[3])
-
-    def taps(self) -> Iterator[tuple[slice, slice, slice]]:
-        """For each place in a window, row by row: that place in all the windows."""
-        rows, columns = (
-            [slice(i * dilation, i * dilation + (count - 1) * stride + 1, stride) for i in range(n)]
-            for n, stride, dilation, _, count in zip(*self, strict=True)
-        )
-        return itertools.product([slice(None)], rows, columns)
 
 
 def window_work(*args: Any) -> int:

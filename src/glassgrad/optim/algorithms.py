@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.optim.bundle import Bundle
+from glassgrad.optim.bundle import Single
 from glassgrad.optim.optimizer import Group, Optimizer, Parameters, Update
 
 Step = tuple[Any, ...]
@@ -49,7 +49,7 @@ class SGD(Optimizer):
         if group["nesterov"] and (not group["momentum"] or group["dampening"]):
             raise ValueError("nesterov needs a momentum above 0 and no dampening.")
 
-    def _update(self, group: Group, bundle: Bundle) -> Update:
+    def _update(self, group: Group, bundle: Single) -> Update:
         lr, momentum = float(group["lr"]), float(group["momentum"])
         if not momentum:
             return _descend, (), (lr,)
@@ -107,7 +107,7 @@ class Adam(Optimizer):
         if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
             raise ValueError(f"betas must be two numbers from 0 up to 1, not {group['betas']}.")
 
-    def _update(self, group: Group, bundle: Bundle) -> Update:
+    def _update(self, group: Group, bundle: Single) -> Update:
         lr, beta1, beta2 = float(group["lr"]), float(group["betas"][0]), float(group["betas"][1])
         # The means start at 0 and so are too small at first. The correction goes into lr and eps.
         step = bundle.steps + 1
@@ -145,7 +145,7 @@ class AdamW(Adam):
 def _rmsprop(centered: bool, with_momentum: bool) -> Callable[..., Step]:
     """A formula with only the state that these options need: the mean, and then the velocity."""
 
-    def formula(g: Any, p: Any, v: Any, *rest: Any) -> Step:
+    def rmsprop(g: Any, p: Any, v: Any, *rest: Any) -> Step:
         *state, rate, lr, eps, momentum = rest
         spread = v = _toward(v, g * g, rate)
         if centered:
@@ -156,7 +156,7 @@ def _rmsprop(centered: bool, with_momentum: bool) -> Callable[..., Step]:
             move = state[-1] = momentum * state[-1] + move
         return p - lr * move, v, *state
 
-    return formula
+    return rmsprop
 
 
 class RMSprop(Optimizer):
@@ -183,7 +183,7 @@ class RMSprop(Optimizer):
         }
         super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
 
-    def _update(self, group: Group, bundle: Bundle) -> Update:
+    def _update(self, group: Group, bundle: Single) -> Update:
         numbers = [
             1 - float(group["alpha"]),
             float(group["lr"]),
@@ -216,7 +216,7 @@ class Adagrad(Optimizer):
         settings = {"lr": lr, "lr_decay": lr_decay, "eps": eps}
         super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
 
-    def _update(self, group: Group, bundle: Bundle) -> Update:
+    def _update(self, group: Group, bundle: Single) -> Update:
         lr = float(group["lr"] / (1 + bundle.steps * group["lr_decay"]))
         return _adagrad, ("sum",), (lr, _eps(group))
 
@@ -243,6 +243,6 @@ class Adadelta(Optimizer):
         settings = {"lr": lr, "rho": rho, "eps": eps}
         super().__init__(params, {**settings, "weight_decay": weight_decay, "maximize": maximize})
 
-    def _update(self, group: Group, bundle: Bundle) -> Update:
+    def _update(self, group: Group, bundle: Single) -> Update:
         numbers = 1 - float(group["rho"]), float(group["lr"]), _eps(group)
         return _adadelta, ("square_avg", "acc_delta"), numbers

@@ -1,143 +1,192 @@
-"""Updating small parameters together, as one vector, since a NumPy call costs more than they do."""
+"""Stepping parameters: each on its own, or small ones together as one vector."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from operator import is_
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import ONLY_LOCAL, Array
-from glassgrad.kernels import update
-from glassgrad.tensors import Tensor, aliasing
-from glassgrad.tensors.convert import DType, float32, wrap
+from glassgrad.engine import is_watched
+from glassgrad.geometry import Array, DType
+from glassgrad.kernels import dispatch
+from glassgrad.ops.shaping import cast
+from glassgrad.ops.variants import Untracked
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.core import views
+from glassgrad.tensors.core.conversion import float32, float64
+from glassgrad.tensors.core.tensor import wrap
 
-SMALL = 4096
+# For each element, `p, *state = formula(g, p, *state, *numbers)`.
+Formula = Callable[..., tuple[Array, ...]]
+State = Mapping[Tensor, dict[str, Any]]
+
+SMALL = 4096  # elements. For fewer, a NumPy call costs more than its work.
 
 
-def _like(p: Tensor, state: Tensor, dtype: DType) -> Array:
+def laid_out_like(p: Tensor, state: Tensor, dtype: DType) -> Array:
     """A copy that is laid out like the parameter, since a step's results follow its state."""
     copy = np.empty_like(p._data, dtype)
     copy[...] = state._data
     return copy
 
 
-class Bundle:
-    """Parameters of one group and dtype that have taken the same number of steps.
+@functools.cache
+def _as_op(formula: Formula) -> Untracked:
+    name = f"{formula.__name__.strip('_')}_step"
+    return Untracked(lambda size, *args: dispatch.update(formula, args, size), name)
 
-    `largest` is the size of the optimiser's largest parameter. If that needs a kernel, the kernel
-    is at hand, and is the quickest way to update this bundle too.
+
+class Single:
+    """One parameter. Its state is the tensors that `optimizer.state` shows, changed in place.
 
     Steps are computed, and the state kept, in `dtype`. That is never float16, in which `eps` and
-    most squared gradients are 0.
+    most squared gradients are 0. `largest` is the size of the optimiser's largest parameter. If
+    that needs a kernel, the kernel is at hand, and is the quickest way for the others too.
     """
 
-    def __init__(
-        self, group: int, params: list[Tensor], saved: list[dict[str, Any]], largest: int
-    ) -> None:
-        self.group, self.params, self.largest = group, params, largest
-        self.steps = int(saved[0].pop("step", 0))
-        kept = {each[name].dtype for each in saved for name in saved[0]}
+    def __init__(self, group: int, params: list[Tensor], saved: State, largest: int) -> None:
+        self.group, self.params, self.saved, self.largest = group, params, saved, largest
+        kept = {x.dtype for p in params for name, x in saved[p].items() if _is_state(name, x)}
         self.dtype: DType = np.result_type(float32, params[0].dtype, *kept)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self.saved[self.params[0]]
+
+    @property
+    def steps(self) -> int:
+        return int(self.state.get("step", 0))
+
+    def values(self) -> Any:
+        return wrap(self.params[0]._data)
+
+    def gradient(self) -> Any:
+        return wrap(self.params[0]._grad._data)  # type: ignore[union-attr]
+
+    def widen(self) -> None:
+        """Go on in float64."""
+        self.dtype = float64
+
+    def _kept(self, name: str) -> Tensor:
+        """A tensor of the state, made or fitted to the parameter if it needs to be."""
+        (p,), state = self.params, self.state
+        if name not in state:
+            state[name] = wrap(np.zeros_like(p._data, self.dtype))
+        elif (x := state[name]).dtype is not self.dtype or x.shape != p.shape:
+            x.data = wrap(laid_out_like(p, x, self.dtype))
+        return state[name]  # type: ignore[no-any-return]
+
+    def advance(
+        self, g: Any, formula: Formula, names: Sequence[str], numbers: Sequence[float]
+    ) -> None:
+        p = self.params[0]
+        targets = [p, *map(self._kept, names)]
+        self.state["step"] = self.steps + 1
+        large = p.numel() >= dispatch.threshold and p.dtype is self.dtype
+        if large and not is_watched() and not any(x._steps for x in targets):
+            # Writing to memory that was just read saves a third of the time.
+            outs = [views.base_of(x).storage.writable() for x in targets]
+            results = dispatch.update(formula, (g._data, *outs, *numbers), self.largest, outs)
+            if results[0] is outs[0]:
+                return
+        else:
+            values = self.values() if p.dtype is self.dtype else cast(self.values(), self.dtype)
+            new, *rest = _as_op(formula)(self.largest, g, values, *targets[1:], *numbers)
+            results = new if p.dtype is self.dtype else cast(new, p.dtype), *rest
+        for x, result in zip(targets, results, strict=True):
+            views.set_values(x, result)
+
+    def unpack(self) -> None:
+        """Give each parameter its own state back."""
+
+
+def _is_state(name: str, value: Any) -> bool:
+    return name != "step" and isinstance(value, Tensor)
+
+
+class Bundle(Single):
+    """Small parameters of one group and dtype that have taken the same number of steps.
+
+    It works on arrays and holds the state itself, so it serves only while nobody looks at those.
+    """
+
+    state: dict[str, Any] = {}  # noqa: RUF012
+    steps = 0
+
+    def __init__(self, group: int, params: list[Tensor], saved: State, largest: int) -> None:
+        super().__init__(group, params, saved, largest)
+        self.steps = int(saved[params[0]].get("step", 0))
         # In the vector, each parameter's elements stand in the order that they have in memory.
         self.orders: dict[int, list[int]] = {}
-        pieces = []
+        self.pieces: dict[int, list[Any]] = {2: [], 4: [], 8: []}  # by the bytes of an element
         start = 0
         for at, p in enumerate(params):
             model = np.empty_like(p._data, bool)  # whose strides count elements
             if not model.flags.c_contiguous:
                 self.orders[at] = np.argsort(model.strides)[::-1].tolist()
-            pieces.append((p.shape, start, model.strides))
+            for size, pieces in self.pieces.items():
+                pieces.append((p.shape, start * size, tuple(s * size for s in model.strides)))
             start += model.size
-        self.in_bytes = {
-            size: [
-                (shape, at * size, tuple(s * size for s in steps)) for shape, at, steps in pieces
-            ]
-            for size in (2, 4, 8)
-        }
         # The vector that the last step made, and its pieces, which the parameters may still hold.
         self.latest: tuple[Any, list[Array]] = None, []
         self.state = {
-            name: self._join(
-                [_like(p, each[name], self.dtype) for p, each in zip(params, saved, strict=True)]
-            )
-            for name in saved[0]
+            name: self._join([laid_out_like(p, saved[p].pop(name), self.dtype) for p in params])
+            for name, value in list(saved[params[0]].items())
+            if _is_state(name, value)
         }
-        for each in saved:
-            each.clear()
 
     def _join(self, arrays: list[Array]) -> Array:
-        if len(arrays) == 1:
-            return arrays[0]
         for at, order in self.orders.items():
             arrays[at] = arrays[at].transpose(order)
         return np.concatenate(arrays, axis=None)
 
     def _split(self, joined: Array) -> list[Array]:
-        if len(self.params) == 1:
-            return [joined]
-        dtype, pieces = joined.dtype, self.in_bytes[joined.itemsize]
+        dtype, pieces = joined.dtype, self.pieces[joined.itemsize]
         return [np.ndarray(shape, dtype, joined, at, steps) for shape, at, steps in pieces]
 
-    def widen(self) -> None:
-        """Go on in float64."""
-        self.dtype = np.dtype(np.float64)
-        self.state = {name: old.astype(self.dtype, copy=False) for name, old in self.state.items()}
-
-    def values(self) -> Array:
+    def values(self) -> Any:
         arrays = [p._data for p in self.params]
         joined, published = self.latest
         return joined if published and all(map(is_, arrays, published)) else self._join(arrays)
 
-    def gradient(self) -> Array:
+    def gradient(self) -> Any:
         return self._join([p._grad._data for p in self.params])  # type: ignore[union-attr]
 
+    def widen(self) -> None:
+        self.dtype = float64
+        self.state = {name: old.astype(float64, copy=False) for name, old in self.state.items()}
+
     def advance(
-        self,
-        g: Array,
-        formula: Callable[..., tuple[Array, ...]],
-        names: Sequence[str],
-        numbers: Sequence[float],
+        self, g: Any, formula: Formula, names: Sequence[str], numbers: Sequence[float]
     ) -> None:
         p, state = self.values(), self.state
-        # A lone parameter's array is overwritten if only the parameter holds it.
-        spare = p is self.params[0]._data and getrefcount(p) == ONLY_LOCAL + 1
         old = [state[name] if name in state else np.zeros_like(g) for name in names]
-        if (dtype := p.dtype) is self.dtype:
-            p, *new = update(formula, (g, p, *old, *numbers), self.largest, spare)
-        else:
-            p, *new = update(formula, (g, p.astype(self.dtype), *old, *numbers), self.largest, True)
-            p = p.astype(dtype)
-        for at, name in enumerate(names):
-            state[name] = new[at]
+        args = g, p if p.dtype is g.dtype else p.astype(g.dtype), *old, *numbers
+        new, *rest = dispatch.update(formula, args, self.largest)
+        state.update(zip(names, rest, strict=True))
         self.steps += 1
-        arrays = self._split(p)
-        if len(arrays) > 1:
-            self.latest = p, arrays
-        for at, data in enumerate(arrays):
-            param = self.params[at]
-            aliasing.publish(param, data)
-            param._grad._stepped = True  # type: ignore[union-attr]
+        new = new if p.dtype is g.dtype else new.astype(p.dtype)
+        self.latest = new, self._split(new)
+        for param, data in zip(self.params, self.latest[1], strict=True):
+            views.set_values(param, data)
 
-    def unpack(self, state: Mapping[Tensor, dict[str, Any]]) -> None:
-        """Give each parameter its own state back."""
+    def unpack(self) -> None:
         for p in self.params if self.steps else ():
-            state[p]["step"] = self.steps
+            self.saved[p]["step"] = self.steps
         for name, joined in self.state.items():
             for p, piece in zip(self.params, self._split(joined), strict=True):
-                state[p][name] = wrap(piece)
+                self.saved[p][name] = wrap(piece)
 
 
-def bundle_up(
-    groups: Sequence[Mapping[str, Any]], state: Mapping[Tensor, dict[str, Any]]
-) -> list[Bundle]:
-    """Bundle the parameters that have gradients. The bundles take their state over."""
+def bundle_up(groups: Sequence[Mapping[str, Any]], state: State, apart: bool) -> list[Single]:
+    """What steps the parameters that have gradients. With `apart`, none are bundled."""
     alike: dict[Any, list[Tensor]] = defaultdict(list)
     for index, group in enumerate(groups):
         for p in group["params"]:
             if p._grad is not None:
-                alone = id(p) if p.numel() > SMALL else None
+                alone = id(p) if apart or p.numel() > SMALL else None
                 alike[index, alone, p.dtype, int(state[p].get("step", 0)), *state[p]].append(p)
     largest = max(p.numel() for params in alike.values() for p in params)
-    return [Bundle(key[0], ps, [state[p] for p in ps], largest) for key, ps in alike.items()]
+    return [(Single if key[1] else Bundle)(key[0], ps, state, largest) for key, ps in alike.items()]

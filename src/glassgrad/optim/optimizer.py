@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array, all_finite
-from glassgrad.engine import enable_grad
-from glassgrad.kernels import pointwise
-from glassgrad.optim.bundle import Bundle, bundle_up
+from glassgrad.arrays import all_finite
+from glassgrad.engine import enable_grad, is_watched, unwrap
+from glassgrad.geometry import Array
+from glassgrad.kernels.dispatch import fused
+from glassgrad.ops.shaping import cast
+from glassgrad.ops.variants import Untracked
+from glassgrad.optim.bundle import Single, bundle_up, laid_out_like
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import as_tensor, wrap
+from glassgrad.tensors.core.tensor import as_tensor, wrap
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
@@ -26,12 +29,13 @@ _SQUARABLE = {4: 1e15, 8: 1e150}
 # Beside a smaller eps, squares that underflow in float32 would count.
 _LEAST_EPS = 1e-15
 
-_adjusted = pointwise(lambda g, p, sign, decay: sign * g + decay * p)
+_adjusted = Untracked(fused(lambda g, p, sign, decay: sign * g + decay * p), "weight_decay")
 
 
 class Optimizer:
     """Changes parameters by their gradients. `params` holds tensors, or dicts that make groups."""
 
+    _shown = False  # whether the program may hold a part of the state
     _decoupled = False  # whether the algorithm applies weight_decay itself, not as an L2 penalty
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
@@ -40,7 +44,7 @@ class Optimizer:
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
         self._state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
-        self._bundles: list[Bundle] = []
+        self._bundles: list[Single] = []
         self._bundled: list[Any] = []
         items: list[Any] = list(params)
         if not items:
@@ -73,15 +77,26 @@ class Optimizer:
             if not 0 <= group.get(name, 0) < 1:
                 raise ValueError(f"{name} must be from 0 up to 1, not {group[name]}.")
 
-    def _update(self, group: Group, bundle: Bundle) -> Update:
+    def _update(self, group: Group, bundle: Single) -> Update:
         """The algorithm's next step, for a group's settings and some of its parameters."""
         raise NotImplementedError
 
     @property
     def state(self) -> dict[Tensor, dict[str, Any]]:
-        """What the algorithm remembers of each parameter."""
+        """What the algorithm remembers of each parameter. Later steps read it and write to it."""
+        if not self._shown:
+            self._unpacked()
+            self._shown = True
+        return self._state
+
+    @state.setter
+    def state(self, state: Mapping[Tensor, dict[str, Any]]) -> None:
+        self._state, self._bundles, self._bundled = defaultdict(dict, state), [], []
+        self._shown = True
+
+    def _unpacked(self) -> dict[Tensor, dict[str, Any]]:
         for bundle in self._bundles:
-            bundle.unpack(self._state)
+            bundle.unpack()
         self._bundles, self._bundled = [], []
         return self._state
 
@@ -92,7 +107,7 @@ class Optimizer:
                 if set_to_none:
                     p._grad = None
                 elif p._grad is not None:
-                    p.grad = 0
+                    p._grad.detach_().zero_()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Move every parameter that has a gradient. After an error, none has moved."""
@@ -107,15 +122,17 @@ class Optimizer:
             if decay or group["maximize"]:
                 g = _adjusted(g, bundle.values(), -1.0 if group["maximize"] else 1.0, float(decay))
             bundle.advance(g, *self._update(group, bundle))
+            for p in bundle.params:
+                p._grad._stepped = True  # type: ignore[union-attr]
         return loss
 
-    def _checked_gradient(self, bundle: Bundle) -> Array:
+    def _checked_gradient(self, bundle: Single) -> Any:
         """In a dtype that holds its square, if the algorithm has an `eps` to add to that."""
         g, eps = bundle.gradient(), self.param_groups[bundle.group].get("eps")
         if eps is not None and eps < _LEAST_EPS:
             bundle.widen()
-        g = g.astype(bundle.dtype, copy=False)
-        if all_finite(g, None if eps is None else _SQUARABLE[g.itemsize]):
+        g = g if g.dtype is bundle.dtype else cast(g, bundle.dtype)
+        if all_finite(unwrap(g), None if eps is None else _SQUARABLE[g.dtype.itemsize]):
             return g
         for p in bundle.params:
             grad = p._grad._data.astype(np.float64)  # type: ignore[union-attr]
@@ -128,10 +145,10 @@ class Optimizer:
                     "Lower the learning rate, or find the cause with gg.detect_anomaly()."
                 )
         bundle.widen()
-        return g.astype(bundle.dtype)
+        return cast(g, bundle.dtype)
 
-    def _live_bundles(self) -> list[Bundle]:
-        live = []
+    def _live_bundles(self) -> list[Single]:
+        live: list[Any] = []
         for index, group in enumerate(self.param_groups):
             for p in group["params"]:
                 if p._grad is not None:
@@ -146,18 +163,19 @@ class Optimizer:
                 "No parameter has a gradient. Call backward() between zero_grad() and step(), "
                 "and give the optimiser the parameters of the model that made the loss."
             )
+        live.append(apart := self._shown or is_watched())
         if live != self._bundled:
-            self._bundles, self._bundled = bundle_up(self.param_groups, self.state), live
+            self._bundles = bundle_up(self.param_groups, self._unpacked(), apart)
+            self._bundled = live
         return self._bundles
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of the settings and the state, with parameters numbered in order."""
         params = [p for group in self.param_groups for p in group["params"]]
         numbers = {id(p): number for number, p in enumerate(params)}
+        state = self._unpacked()
         return {
-            "state": {
-                number: _copied(self.state[p]) for number, p in enumerate(params) if self.state[p]
-            },
+            "state": {number: _copied(state[p]) for number, p in enumerate(params) if state[p]},
             "param_groups": [
                 {**group, "params": [numbers[id(p)] for p in group["params"]]}
                 for group in self.param_groups
@@ -179,7 +197,9 @@ class Optimizer:
             for p, number in zip(own["params"], group["params"], strict=True):
                 state[p] = _copied(state_dict["state"].get(number, {}))
                 for name, value in state[p].items():
-                    if np.shape(value) not in (p.shape, ()):
+                    if isinstance(value, Tensor) and value.shape == p.shape and value.ndim > 1:
+                        state[p][name] = wrap(laid_out_like(p, value, value.dtype))
+                    elif np.shape(value) not in (p.shape, ()):
                         raise ValueError(
                             f"{p._label} cannot take the saved {name} of shape {value.shape}."
                         )
@@ -188,7 +208,7 @@ class Optimizer:
             own.update(group, params=own["params"])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_state": self.state, "_bundles": [], "_bundled": []}
+        return {**vars(self), "_state": self._unpacked(), "_bundles": [], "_bundled": []}
 
 
 def _copied(entries: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,8 @@
-"""`Tensor`, and the functions that are also its methods. They check arguments and call ops."""
+"""`Tensor` and its functions, in three rooms: `core`, `functions` and `spellings`."""
 
-from glassgrad.tensors.tensor import Tensor
+from glassgrad.tensors.core.tensor import Tensor
+from glassgrad.tensors.spellings import methods
+
+methods.define()
 
 __all__ = ["Tensor"]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
 
 

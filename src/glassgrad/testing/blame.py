@@ -10,14 +10,14 @@ import numpy as np
 
 from glassgrad.autograd.function import CustomOp
 from glassgrad.autograd.origin import place, user_line
-from glassgrad.engine import Kind, Node, Op, state, topological_order
+from glassgrad.engine import Kind, Node, Observer, Op, observing, topological_order
 from glassgrad.tensors import Tensor
 from glassgrad.testing.cases import Case
-from glassgrad.testing.subjects import Misconduct, TensorSubject
+from glassgrad.testing.subjects import EvidentFault, TensorSubject
 from glassgrad.testing.verdicts import Examination
 
 
-class _Steps:
+class _Steps(Observer):
     """The results of the ops that a call records, in order."""
 
     def __init__(self, lines: bool = False) -> None:
@@ -25,22 +25,16 @@ class _Steps:
         self.results: list[Tensor] = []
 
     def watch(self, call: Callable[[], Any]) -> Any:
-        before, state.watchers = state.watchers, (*state.watchers, self)
-        try:
+        with observing(self):
             return call()
-        finally:
-            state.watchers = before
 
-    def forward(self, op: Op, inputs: Sequence[Any], out: Any, node: Node | None) -> None:
-        if node is not None:
-            self.results.append(Tensor._wrap(out, node))
+    def forward(self, op: Op, args: Sequence[Any], result: Any) -> None:
+        if (node := getattr(result, "_node", None)) is not None:
+            self.results.append(Tensor._wrap(result._data, node))
             if self.check_line:
                 line = user_line()
                 # With no code of the user's between the check and the op, no line ran it.
-                node.origin = _own_backward(op) if line == self.check_line else line
-
-    def backward(self, node: Node, grad: Any, sent: Sequence[Any]) -> None:
-        pass
+                node.note.origin = _own_backward(op) if line == self.check_line else line
 
 
 def _own_backward(op: Op) -> str | None:
@@ -64,7 +58,7 @@ def fails(case: Case, order: int, thorough: bool = False) -> bool:
     try:
         *_, subject = case.subjects(order)
         return Examination(subject).run(thorough and subject.x.size <= 500) is not None
-    except Misconduct:
+    except EvidentFault:
         return True
 
 

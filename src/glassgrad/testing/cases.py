@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.autograd import Function
+from glassgrad.geometry import Array
 from glassgrad.nn import Module
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import wrap
+from glassgrad.tensors.core.tensor import wrap
 from glassgrad.testing.arguments import Arguments, Packing, array_of, is_floats, mapped
-from glassgrad.testing.holding import Dice, modules_in, standing_in
+from glassgrad.testing.holding import FixedDraws, modules_in, standing_in
 from glassgrad.testing.subjects import ArraySubject, Subject, TensorSubject, float_tensors
 
 
@@ -42,7 +42,7 @@ class Target:
             raise TypeError(
                 f"Expected a function, a Function or an instance of Module, not {fn!r}."
             )
-        self.fn, self.vjp, self.dice = fn, vjp, Dice()
+        self.fn, self.vjp, self.draws = fn, vjp, FixedDraws()
         self.call = fn.apply if _is_function(fn) else fn
         self.name = getattr(fn, "__name__", type(fn).__name__).replace("<lambda>", "a lambda")
         own = dict(fn.named_parameters()) if isinstance(fn, Module) else {}
@@ -111,7 +111,7 @@ class Case:
                 "nothing to check."
             )
         if target.vjp is not None:
-            yield ArraySubject(target.call, target.vjp, self.values, self.titles, target.dice)
+            yield ArraySubject(target.call, target.vjp, self.values, self.titles, target.draws)
             return
         count, replaced = len(arguments.models), [*target.parameters.values(), *target.fixed]
 
@@ -119,9 +119,9 @@ class Case:
             def call() -> Any:
                 args = arguments.filled(tensors[:count], _constant)
                 if not replaced:
-                    return target.dice.call(target.call, *args)
+                    return target.draws.call(target.call, *args)
                 with standing_in(replaced, [*tensors[count:], *map(_constant, target.fixed)]):
-                    out = target.dice.call(target.call, *args)
+                    out = target.draws.call(target.call, *args)
                     return [
                         wrap(y._data) if y._node is None else y.clone() for y in float_tensors(out)
                     ]

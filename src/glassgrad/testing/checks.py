@@ -15,7 +15,7 @@ from glassgrad.testing.blame import Blame
 from glassgrad.testing.cases import Case, Target
 from glassgrad.testing.errors import GradientError, derivative_name, diagnose
 from glassgrad.testing.strategies import broadcastable
-from glassgrad.testing.subjects import DOMAIN_ERRORS, Misconduct
+from glassgrad.testing.subjects import DOMAIN_ERRORS, EvidentFault
 from glassgrad.testing.verdicts import Examination, Fault
 
 _LEAST_DECIDED = 0.1
@@ -32,7 +32,7 @@ class Report(NamedTuple):
 class _Failed(Exception):
     """Carries a finding out through Hypothesis. Only the last, smallest one is diagnosed."""
 
-    def __init__(self, case: Case, order: int, finding: Fault | Misconduct) -> None:
+    def __init__(self, case: Case, order: int, finding: Fault | EvidentFault) -> None:
         self.case, self.order, self.finding = case, order, finding
 
     def error(self) -> GradientError:
@@ -54,7 +54,7 @@ class _Run:
     def examine(self, case: Case, thorough: bool) -> None:
         subjects = case.subjects(self.order)
         for order in range(1, self.order + 1):
-            finding: Fault | Misconduct | None
+            finding: Fault | EvidentFault | None
             try:
                 examination = Examination(subject := next(subjects))
                 finding = examination.run(thorough)
@@ -62,7 +62,7 @@ class _Run:
                 if finding is None and order == 1 and subject.minds_memory_order():
                     finding = Examination(subject.transposed()).run(thorough)
                     case = replace(case, transposed=finding is not None)
-            except Misconduct as misconduct:
+            except EvidentFault as misconduct:
                 finding = misconduct
             of_tensors = isinstance(finding, Fault) and self.target.vjp is None
             if of_tensors and Blame(case, order).is_chain_rule_at_kinks():

@@ -4,14 +4,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.engine import Node
+from glassgrad.geometry import Array
+from glassgrad.observers.notes import Input, constants_of
 from glassgrad.tensors import Tensor
 from glassgrad.testing.arguments import Packing
 from glassgrad.testing.blame import Blame
 from glassgrad.testing.cases import Case, source
 from glassgrad.testing.patterns import DROPPED, patterns
-from glassgrad.testing.subjects import Misconduct, Subject
+from glassgrad.testing.subjects import EvidentFault, Subject
 from glassgrad.testing.verdicts import Examination, Fault
 
 
@@ -88,12 +89,12 @@ def _blame(error: GradientError, case: Case, order: int) -> list[str]:
     if len(blame.nodes) == 1:
         return [f"blame     {node.op.name}"]
     lines = [f"blame     {node.op.name}, the first op whose result has a wrong derivative"]
-    if node.constants and any(hasattr(item, "shape") for item in node.constants.values()):
+    if any(isinstance(item, Input) for item in constants_of(node).values()):
         lines += ["          (or an argument of it that was cut off from the graph)"]
-    return [*lines, f"          {node.origin}"] if node.origin else lines
+    return [*lines, f"          {node.note.origin}"] if node.note.origin else lines
 
 
-def diagnose(case: Case, order: int, finding: Fault | Misconduct) -> GradientError:
+def diagnose(case: Case, order: int, finding: Fault | EvidentFault) -> GradientError:
     """The error for a case that failed at that order."""
     error, name = GradientError(), case.target.name
     error.inputs = tuple(case.values)
@@ -119,7 +120,7 @@ def diagnose(case: Case, order: int, finding: Fault | Misconduct) -> GradientErr
         if order > 1:
             title += f"\nLower orders show no fault. To check only those, pass order={order - 1}."
     if case.target.vjp is None:
-        with suppress(Misconduct):
+        with suppress(EvidentFault):
             lines += _blame(error, case, order)
     parts = [[title, *(f"  {line}" for line in lines)]]
     parts += [["Input:", *(f"  {line}" for line in case.shown())]]

@@ -10,7 +10,7 @@ import numpy as np
 
 from glassgrad.nn import Module
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.random import default_generator
+from glassgrad.tensors.core.random import default_generator
 
 
 def modules_in(function: Any) -> list[Module]:
@@ -27,18 +27,18 @@ def modules_in(function: Any) -> list[Module]:
 @contextmanager
 def standing_in(tensors: Sequence[Tensor], stand_ins: Sequence[Tensor]) -> Iterator[None]:
     """For a while each tensor is its stand-in. Whatever is done to it then is forgotten."""
-    own = [(tensor._data, tensor._node, vars(tensor)) for tensor in tensors]
+    own = [vars(tensor) for tensor in tensors]
     try:
         for tensor, stand_in in zip(tensors, stand_ins, strict=True):
-            tensor._data, tensor._node = stand_in._data, stand_in._node
-            tensor.__dict__ = dict(vars(stand_in))
+            shown = {"_data": stand_in._data, "_node": stand_in._node, "_locked": stand_in._locked}
+            tensor.__dict__ = shown | {"_name": stand_in._name}
         yield
     finally:
         for tensor, attributes in zip(tensors, own, strict=True):
-            tensor._data, tensor._node, tensor.__dict__ = attributes
+            tensor.__dict__ = attributes
 
 
-class Dice:
+class FixedDraws:
     """Calls functions with glassgrad's and NumPy's global generators always in the same state."""
 
     def __init__(self) -> None:

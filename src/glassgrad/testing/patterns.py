@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array
 from glassgrad.testing.arguments import array_of, leaves
 from glassgrad.testing.blame import fails, nudged
 from glassgrad.testing.cases import Case
-from glassgrad.testing.subjects import DOMAIN_ERRORS, Misconduct, Subject
+from glassgrad.testing.subjects import DOMAIN_ERRORS, EvidentFault, Subject
 from glassgrad.testing.verdicts import Examination, Fault
 
 DROPPED = "the gradient is dropped"
@@ -32,7 +32,7 @@ def _elsewhere(
     """The same trial with other values in the element at fault. Undecided ones are left out."""
     verdicts: dict[float, Fault | None] = {}
     for value in values if np.count_nonzero(fault.v) == 1 else ():
-        with suppress(Misconduct, *DOMAIN_ERRORS):
+        with suppress(EvidentFault, *DOMAIN_ERRORS):
             moved = subject.at(np.where(fault.v != 0, value, subject.x))
             verdict = Examination(moved).judge(fault.v, fault.g)
             if isinstance(verdict, Fault):
@@ -40,7 +40,7 @@ def _elsewhere(
             # Where the slope is minute, a wrong one can pass too.
             elif (
                 verdict != "undecided"
-                and not 0 < abs(moved.pull(moved.x, fault.g) @ fault.v) < 1e-6
+                and not 0 < abs(moved.vjp_at(moved.x, fault.g) @ fault.v) < 1e-6
             ):
                 verdicts[value] = None
     return verdicts
@@ -50,7 +50,7 @@ def _size(subject: Subject, fault: Fault, faults: list[Fault]) -> Iterator[str]:
     if not np.isfinite(fault.actual):
         yield "not finite, though the function's slopes are"
         return
-    once, again = (subject.pull(subject.x, scale * fault.g) @ fault.v for scale in (1, -2))
+    once, again = (subject.vjp_at(subject.x, scale * fault.g) @ fault.v for scale in (1, -2))
     if once and once == again:
         yield "the upstream gradient is ignored"
     elif np.isfinite(once) and not np.isclose(again, -2 * once, 1e-4, 0):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array
 
 EPS = float(np.finfo(np.float64).eps)
 # Irregular on purpose: with powers of two, rounding errors repeat and pass for a slope.

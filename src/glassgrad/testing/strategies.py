@@ -14,9 +14,9 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.strategies import DrawFn, SearchStrategy
 
-from glassgrad.arrays import Array, Shape
+from glassgrad.geometry import Array, Shape
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import wrap
+from glassgrad.tensors.core.tensor import wrap
 from glassgrad.testing.arguments import array_of, mapped
 
 T = TypeVar("T")

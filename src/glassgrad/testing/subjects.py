@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.autograd.function import READ_ONLY
-from glassgrad.autograd.functional import pull_back
+from glassgrad.autograd.functional import vjp_or_zeros
 from glassgrad.engine import set_grad_enabled
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import wrap
+from glassgrad.tensors.core.tensor import wrap
+from glassgrad.tensors.core.views import LockedError
 from glassgrad.testing.arguments import Arguments, Packing, array_of, is_floats, leaves, pack
-from glassgrad.testing.holding import Dice
+from glassgrad.testing.holding import FixedDraws
 
 _LOCKED = "The function under test changed its input."
 _CHANGED = "It changes its input{}. Work on a copy."
@@ -24,12 +24,12 @@ _CHANGED = "It changes its input{}. Work on a copy."
 DOMAIN_ERRORS = (ValueError, ArithmeticError)
 
 
-class Misconduct(Exception):
+class EvidentFault(Exception):
     """A fault that takes no numerical reference to see."""
 
 
 class Subject:
-    """`y = values(x)`, and `pull(x, g)`, which claims to be `g @ J`."""
+    """`y = values(x)`, and `vjp_at(x, g)`, which claims to be `g @ J`."""
 
     order = 1
     inputs: Packing
@@ -44,7 +44,7 @@ class Subject:
         coarse = any(result.dtype in (np.float32, np.float16) for result in results)
         self.precision = float(np.finfo(np.float32).eps) if coarse else 0.0
         if not np.allclose(self.y, self.values(self.x), 1e-5, 1e-9, equal_nan=True):
-            raise Misconduct(
+            raise EvidentFault(
                 "It gives different results for the same input. Seed what is random in it anew "
                 "on each call, and keep no state between calls."
             )
@@ -69,13 +69,13 @@ class Subject:
         if all(model.flags.f_contiguous for model in self.outputs.models):
             return False
         g = np.where(np.isfinite(self.y), np.linspace(1, 2, len(self.y)), 0)
-        usual, other = self.pull(self.x, g), self.transposed().pull(self.x, g)
+        usual, other = self.vjp_at(self.x, g), self.transposed().vjp_at(self.x, g)
         return bool((abs(usual - other) > 1e-9 * abs(usual).max(initial=0)).any())
 
     def _results(self, x: Array) -> list[Array]:
         raise NotImplementedError
 
-    def pull(self, x: Array, g: Array) -> Array:
+    def vjp_at(self, x: Array, g: Array) -> Array:
         raise NotImplementedError
 
     def values(self, x: Array) -> Array:
@@ -98,7 +98,7 @@ class Subject:
         """`pull`, or NaN beside the subject's point where the function has no such outputs."""
         if x is not self.x and np.isnan(self.values(x)).all():
             return np.full(len(x), np.nan)
-        return self.pull(x, g)
+        return self.vjp_at(x, g)
 
 
 TensorFunction = Callable[[list[Tensor], bool], list[Tensor]]
@@ -123,22 +123,20 @@ class TensorSubject(Subject):
         try:
             with set_grad_enabled(True):
                 return tensors, self.function(tensors, recorded)
-        except RuntimeError as error:
-            if str(error) in (_LOCKED, READ_ONLY):
-                raise Misconduct(_CHANGED.format("")) from error
-            raise
+        except LockedError as error:
+            raise EvidentFault(_CHANGED.format("")) from error
 
     def _results(self, x: Array) -> list[Array]:
         return [output._data for output in self.run(x, False)[1]]
 
-    def pull(self, x: Array, g: Array) -> Array:
+    def vjp_at(self, x: Array, g: Array) -> Array:
         if self._graph is None or self._graph[0] is not x:
             self._graph = (x, *self.run(x, True))
         _, tensors, outputs = self._graph
         try:
-            grads = pull_back(outputs, tensors, list(map(wrap, self.outputs.unpack(g))), False)
+            grads = vjp_or_zeros(outputs, tensors, list(map(wrap, self.outputs.unpack(g))), False)
         except (RuntimeError, ValueError, IndexError) as error:
-            raise Misconduct(f"Its backward pass fails: {error}") from error
+            raise EvidentFault(f"Its backward pass fails: {error}") from error
         return pack([grad._data for grad in grads])
 
     def derivative(self) -> TensorSubject:
@@ -147,7 +145,7 @@ class TensorSubject(Subject):
 
         def gradient(tensors: list[Tensor], recorded: bool) -> list[Tensor]:
             xs = tensors[:count]
-            return pull_back(function(xs, True), xs, tensors[count:], recorded)
+            return vjp_or_zeros(function(xs, True), xs, tensors[count:], recorded)
 
         g = self.random().choice([1, -1, 2, -2, 0.5, -0.5, 1.5, -1.5], len(self.y))
         upstreams = self.outputs.unpack(np.where(np.isfinite(self.y), g, 0))
@@ -186,9 +184,9 @@ class ArraySubject(Subject):
         vjp: Callable[..., Any],
         values: Sequence[Any],
         names: Sequence[str],
-        dice: Dice,
+        draws: FixedDraws,
     ) -> None:
-        self.f, self.vjp, self.dice = f, vjp, dice
+        self.f, self.vjp, self.draws = f, vjp, draws
         self.arguments = whole = Arguments(values, names)
         self._begin(whole)
         self._refuse_changes("f", f, [])
@@ -199,7 +197,7 @@ class ArraySubject(Subject):
         if held:
             self.arguments = Arguments(values, names, held)
             if not self.arguments.models:
-                raise Misconduct("vjp returned None for every argument.")
+                raise EvidentFault("vjp returned None for every argument.")
             self._begin(self.arguments)
 
     def _filled(self, x: Array) -> list[Any]:
@@ -214,19 +212,19 @@ class ArraySubject(Subject):
         result = self._call(name, function, args)
         for (title, leaf), old in zip(found, before, strict=True):
             if isinstance(leaf, np.ndarray) and leaf.tobytes() != old.tobytes():
-                raise Misconduct(_CHANGED.format(f": {name} writes to {title}"))
+                raise EvidentFault(_CHANGED.format(f": {name} writes to {title}"))
         return result
 
     def _call(self, name: str, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         try:
-            return self.dice.call(function, *args)
+            return self.draws.call(function, *args)
         except (ValueError, IndexError, RuntimeError) as error:
             if name == "f":
                 raise
-            raise Misconduct(f"vjp raises {type(error).__name__}: {error}") from error
+            raise EvidentFault(f"vjp raises {type(error).__name__}: {error}") from error
 
     def _results(self, x: Array) -> list[Array]:
-        result = self.dice.call(self.f, *self._filled(x))
+        result = self.draws.call(self.f, *self._filled(x))
         self.several = isinstance(result, tuple)
         results = [array_of(item) for item in (result if self.several else [result])]
         if any(item.dtype.kind not in "fiub" for item in results):
@@ -246,12 +244,12 @@ class ArraySubject(Subject):
             return dict(zip(floats, grads, strict=True))
         if len(grads) == len(values):
             return {position: grads[position] for position in floats}
-        raise Misconduct(
+        raise EvidentFault(
             f"vjp returned {len(grads)} gradient(s) for {len(floats)} float array(s). Return a "
             "tuple with one for each, and None for any that has no gradient."
         )
 
-    def pull(self, x: Array, g: Array) -> Array:
+    def vjp_at(self, x: Array, g: Array) -> Array:
         returned = self._call("vjp", self.vjp, [self._upstream(g), *self._filled(x)])
         by_position, arguments = self._by_position(returned), self.arguments
         grads = []
@@ -260,11 +258,11 @@ class ArraySubject(Subject):
             nested = isinstance(arguments.values[position], list | tuple | dict)
             grads += [array_of(leaf) for _, leaf in leaves(grad)] if nested else [array_of(grad)]
         if len(grads) != len(arguments.models) or any(grad.dtype == object for grad in grads):
-            raise Misconduct("vjp did not return an array for each float array in the arguments.")
+            raise EvidentFault("vjp did not return an array for each float array in the arguments.")
         for name, model, grad in zip(arguments.names, arguments.models, grads, strict=True):
             if grad.shape != model.shape:
                 hint = " Sum it over the broadcast axes." if grad.size > model.size else ""
-                raise Misconduct(
+                raise EvidentFault(
                     f"The gradient for {name} has shape {grad.shape}, not {model.shape}.{hint}"
                 )
         return pack(grads)

@@ -13,7 +13,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array
 from glassgrad.testing.slopes import EPS, Line, Slopes, finest_step
 from glassgrad.testing.subjects import Subject
 
@@ -67,7 +67,7 @@ class Examination:
 
     def _directions(self, thorough: bool) -> Iterator[tuple[Array, int]]:
         """Directions to try, each with the number of kinks to look at one by one."""
-        claim = self.subject.pull(self.x, np.where(np.isfinite(self.y), self.weights, 0))
+        claim = self.subject.vjp_at(self.x, np.where(np.isfinite(self.y), self.weights, 0))
         finite = np.isfinite(claim) & np.isfinite(self.x)
         v, places = self._random(len(claim)), np.arange(len(claim))
         # A tiny gradient is lost in a sum with large ones, so each magnitude is tried apart.
@@ -102,7 +102,7 @@ class Examination:
         if isinstance(verdict, str):
             return "undecided" if hidden.any() else verdict
         verdict = self._try(v, line.study(self._noise(line)), kinks)
-        return verdict if isinstance(verdict, str) else self._prosecute(line, verdict)
+        return verdict if isinstance(verdict, str) else self._confirm(line, verdict)
 
     def _finest(self, line: Line) -> Slopes:
         """The slopes if the function has no noise but that of its outputs' dtype."""
@@ -162,8 +162,8 @@ class Examination:
         noise: Array = np.maximum(line.noise(), self._ordinary[1])
         return noise
 
-    def _prosecute(self, line: Line, g: Array) -> Verdict | Fault:
-        """Narrow a suspicion to the fewest outputs and inputs, and convict only if it holds."""
+    def _confirm(self, line: Line, g: Array) -> Verdict | Fault:
+        """Narrow a suspicion to the fewest outputs and inputs, and report it only if it holds."""
         v = line.v
         if not np.isfinite(self._terms(self.x, v, g)).all():
             return self.judge(v, self.weights)

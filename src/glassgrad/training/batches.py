@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.data import DataLoader
+from glassgrad.geometry import Array
 from glassgrad.nn import Module
 from glassgrad.nn.normalization import _BatchNorm
 from glassgrad.training.streams import rehearsal

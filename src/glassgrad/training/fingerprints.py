@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
 from glassgrad.data import ImageFolder, Subset, TensorDataset
 from glassgrad.data.datasets import Gathered
 from glassgrad.data.published import _Images
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
 from glassgrad.training.streams import rehearsal
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from glassgrad.arrays import Array
 from glassgrad.data import DataLoader
 from glassgrad.engine import enable_grad
+from glassgrad.geometry import Array
 from glassgrad.nn import Module
 from glassgrad.optim import Optimizer, lr_scheduler
 from glassgrad.training import team

@@ -9,7 +9,7 @@ import numpy as np
 from glassgrad.data import DataLoader, TensorDataset
 from glassgrad.nn import Module
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.shaping import cat
+from glassgrad.tensors.functions.shaping import cat
 from glassgrad.training.batches import inputs_of, joined_if_needed, needing_batches
 from glassgrad.training.scoring import Metrics, Score, Scorer
 from glassgrad.training.team import Team

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import Operand, as_tensor
+from glassgrad.tensors.core.tensor import Operand, as_tensor
 
 # A sum of probabilities can round to a little more than 1.
 _ROUNDING = 1e-6

@@ -10,8 +10,8 @@ from glassgrad.data import DataLoader
 from glassgrad.nn import Module
 from glassgrad.optim import Optimizer
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import as_tensor
-from glassgrad.tensors.random import rng
+from glassgrad.tensors.core.random import rng
+from glassgrad.tensors.core.tensor import as_tensor
 from glassgrad.training import layouts, resuming, schedules, settings, streams
 from glassgrad.training.history import History
 from glassgrad.training.probe import Probe

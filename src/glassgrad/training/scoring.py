@@ -10,7 +10,7 @@ import numpy as np
 from glassgrad import nn
 from glassgrad.engine import enable_grad, no_grad
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import as_tensor
+from glassgrad.tensors.core.tensor import as_tensor
 from glassgrad.training import metrics as outputs
 from glassgrad.training.metrics import accuracy
 from glassgrad.training.streams import rehearsal

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.tensors.random import rng
+from glassgrad.tensors.core.random import rng
 from glassgrad.training.buffers import Buffers
 from glassgrad.training.contents import contents
 

@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from glassgrad import kernels
-from glassgrad.arrays import Array
 from glassgrad.extras import require
+from glassgrad.geometry import Array
+from glassgrad.kernels import dispatch
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import wrap
+from glassgrad.tensors.core.tensor import wrap
 
 T = TypeVar("T")
 
@@ -94,7 +94,7 @@ class MPITeam(Team):
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else every
         place = self.mpi.Get_processor_name(), cores
         share = max(1, len(cores) // self.gather(place).count(place))
-        kernels.set_num_threads(min(share, kernels.get_num_threads()))
+        dispatch.set_num_threads(min(share, dispatch.get_num_threads()))
 
     def gather(self, value: T) -> list[T]:
         return list(self.world.allgather(value))

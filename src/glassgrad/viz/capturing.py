@@ -5,26 +5,23 @@ from contextlib import contextmanager
 from typing import Any
 
 from glassgrad.autograd.origin import user_line
-from glassgrad.engine import Constant, Node, Op, state
+from glassgrad.engine import Observer, Op, observing
 
 
-class Keeper:
-    """Gives nodes their values. The backward pass keeps the gradient of any node that has one."""
+class Keeper(Observer):
+    """Gives notes their values, whatever their size. Their gradients are then kept too."""
 
-    def forward(self, op: Op, inputs: Sequence[Any], out: Any, node: Node | None) -> None:
-        if node is None:
+    def forward(self, op: Op, args: Sequence[Any], result: Any) -> None:
+        if (node := getattr(result, "_node", None)) is None:
             return
-        node.value, node.origin = out, user_line()
+        note = node.note
+        note.value, note.origin, note.captured = result._data, user_line(), True
         for position, parent in node.parents:
-            if parent.value is None:
-                parent.value = inputs[position]
-        constants = node.constants or {}
-        for position, constant in constants.items():
-            if isinstance(constant, Constant):
-                constants[position] = constant._replace(value=inputs[position])
-
-    def backward(self, node: Node, grad: Any, sent: Sequence[Any]) -> None:
-        pass
+            if parent.op:
+                parent.note.value = args[position]._data
+        for position, given in note.inputs.items():
+            if isinstance(given, tuple):
+                note.inputs[position] = (*given[:2], args[position]._data)
 
 
 @contextmanager
@@ -34,9 +31,5 @@ def capture() -> Iterator[None]:
     Without it, only tensors of up to 16 elements keep their numbers for `draw`. `backward()`
     may come after the block. The memory is held until the graph goes.
     """
-    keeper = Keeper()
-    state.watchers = (*state.watchers, keeper)
-    try:
+    with observing(Keeper()):
         yield
-    finally:
-        state.watchers = tuple(watcher for watcher in state.watchers if watcher is not keeper)

@@ -5,8 +5,9 @@ import os
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.engine import Constant, Node
+from glassgrad.engine import Node
+from glassgrad.geometry import Array
+from glassgrad.observers.notes import Input, constants_of
 from glassgrad.viz.record import Record
 
 Faults = dict[Node, list[str]]
@@ -33,7 +34,7 @@ def _flaw(array: Array | float | None) -> str:
 
 def source_line(node: Node) -> str:
     """`train.py:12: code`, without the folders, which are long and may be private."""
-    place, separator, code = (node.origin or "").partition(": ")
+    place, separator, code = (node.note.origin or "").partition(": ")
     return os.path.basename(place) + separator + code
 
 
@@ -55,8 +56,8 @@ def _bad_value(record: Record) -> Faults:
     if first.op is None:
         return {first: [f"{flaw} began in this tensor"]}
     given = [
-        (c.name, c.value) if isinstance(c, Constant) else (None, c)
-        for c in (first.constants or {}).values()
+        (c.name, c.value) if isinstance(c, Input) else (None, c)
+        for c in constants_of(first).values()
     ]
     for name, value in given:
         if entered := _flaw(value):

@@ -169,7 +169,7 @@ class Folding:
             for leaf, count in uses.items():
                 learned, private = leaf in self.layers.parameters, count == len(users[leaf])
                 # A leaf with no tensor was a parameter of a model that is gone.
-                inner = bare or leaf.scope or (leaf.variable() is None and not leaf.name)
+                inner = bare or leaf.note.scope or (leaf.variable() is None and not leaf.note.name)
                 if card.kind != "tensor" and (learned or (private and inner)):
                     card.leaves.append(leaf)
                 elif leaf not in placed:

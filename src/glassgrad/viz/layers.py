@@ -5,11 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from glassgrad.engine import Constant, Node, Scope
-from glassgrad.engine.graph import plain
+from glassgrad.engine import Node, unwrap
+from glassgrad.observers.notes import Input, Scope, constants_of
 from glassgrad.viz.numbers import MINUS, TIMES, written
 
-INFIX = {"add": "+", "sub": MINUS, "mul": TIMES, "div": "/", "pow": "**", "matmul": "@"}
+INFIX = {
+    "add": "+",
+    "sub": MINUS,
+    "mul": TIMES,
+    "div": "/",
+    "pow": "**",
+    "pow_by_number": "**",
+    "matmul": "@",
+}
 LONGEST_OPERAND = 14
 
 
@@ -36,9 +44,9 @@ def argument_name(node: Node, position: int) -> str:
     return names[position] if position < len(names) else f"argument {position}"
 
 
-def as_operand(node: Node, constant: Constant | float) -> str:
+def as_operand(node: Node, constant: Input | float) -> str:
     """A constant that the node's formula gives as a number, and that so needs no card."""
-    if not isinstance(constant, Constant):
+    if not isinstance(constant, Input):
         return written(constant)
     if constant.name or constant.shape or constant.value is None:
         return ""
@@ -58,7 +66,7 @@ class Layers:
             self._learn(model)
         for node in nodes:
             if node.op:
-                call = self.home[node] = self._call(node.scope)
+                call = self.home[node] = self._call(node.note.scope)
                 call.items.append(node)
                 for around in call.lineage():
                     around.nodes.append(node)
@@ -69,7 +77,7 @@ class Layers:
         self.unused = [
             path
             for key, (path, p) in self.known.items()
-            if p.requires_grad and key not in used and (p.grad is None or not plain(p.grad).any())
+            if p.requires_grad and key not in used and (p.grad is None or not unwrap(p.grad).any())
         ]
 
     def _learn(self, model: Any) -> None:
@@ -94,7 +102,7 @@ class Layers:
         return self.calls[id(scope)]
 
     def name(self, node: Node) -> str:
-        return node.name or self.parameters.get(node, "")
+        return node.note.name or self.parameters.get(node, "")
 
     def title(self, node: Node) -> str:
         """`c = a + b`, `tanh(a + 1)` or just `tanh`, as far as names go and it stays short."""
@@ -112,7 +120,7 @@ class Layers:
             return ""
         operands = {
             position: getattr(constant, "name", None) or as_operand(node, constant)
-            for position, constant in (node.constants or {}).items()
+            for position, constant in constants_of(node).items()
         }
         for position, parent in node.parents:
             operands[position] = self.name(parent)

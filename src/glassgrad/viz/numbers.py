@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from glassgrad.arrays import Array, Shape
+from glassgrad.geometry import Array, Shape
 
 # Lightness falls all the way along, so the order survives colour blindness and a grey printer.
 RAMP = [(255, 250, 205), (200, 235, 180), (115, 205, 200), (45, 125, 190), (25, 35, 105)]

@@ -6,10 +6,10 @@ import textwrap
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.engine import Constant, Node
-from glassgrad.engine.graph import TINY
-from glassgrad.viz.faces import Face
+from glassgrad.engine import Node
+from glassgrad.geometry import Array
+from glassgrad.observers.notes import TINY, Input
+from glassgrad.viz.card_contents import CardContent
 from glassgrad.viz.markup import cell, patch, printable, table, text
 from glassgrad.viz.numbers import (
     ALARM,
@@ -68,15 +68,17 @@ def warning_card(headline: str, lines: list[str]) -> str:
 class Painter:
     """With `anchored`, each number gets an id by which the page reveals it in its turn."""
 
-    def __init__(self, record: Record, faces: list[Face], anchored: bool) -> None:
+    def __init__(self, record: Record, contents: list[CardContent], anchored: bool) -> None:
         self.record, self.anchored = record, anchored
         self.serial = itertools.count()
         self.captions: set[str] = set()
         self.has_heat_maps = False
-        shown = [(f, g) for f in faces for _, node in f.tensors for g in record.gradients(node)]
-        self.sizes = [norm(g.array) for _, g in shown] + [b.size for f in faces for b in f.bars]
+        shown = [(f, g) for f in contents for _, node in f.tensors for g in record.gradients(node)]
+        self.sizes = [norm(g.array) for _, g in shown] + [b.size for f in contents for b in f.bars]
         # Small tensors are coloured element by element, so the scale reaches their typical one.
-        tiny = [abs(g.array) for face, g in shown if face.in_full and 1 < g.array.size <= TINY]
+        tiny = [
+            abs(g.array) for content, g in shown if content.in_full and 1 < g.array.size <= TINY
+        ]
         self.scale = Scale(self.sizes + [float(np.sort(a, None)[a.size // 2]) for a in tiny])
 
     def _anchor(self, role: str, node: Node) -> dict[str, object]:
@@ -84,33 +86,35 @@ class Painter:
             return {}
         return {"id": f"{role}-{self.record.index[node]}-{next(self.serial)}", "href": "#"}
 
-    def card(self, face: Face, faults: list[list[str]]) -> str:
-        parts = [_heading(face.title, face.aside, face.path)]
-        if face.bars:
-            parts.append(self._bars(face))
-        rows = [row for label, node in face.tensors if (row := self._tensor(label, node, face))]
+    def card(self, content: CardContent, faults: list[list[str]]) -> str:
+        parts = [_heading(content.title, content.aside, content.path)]
+        if content.bars:
+            parts.append(self._bars(content))
+        rows = [
+            row for label, node in content.tensors if (row := self._tensor(label, node, content))
+        ]
         if rows:
             parts.append(table(rows, cellspacing=2, cellpadding=0))
-        if face.remark:
-            parts.append(table([[cell(text(face.remark, 11, GREY))]], cellpadding=2))
+        if content.remark:
+            parts.append(table([[cell(text(content.remark, 11, GREY))]], cellpadding=2))
         if faults:
             return _frame([*parts, _alarm(faults)], ALARM, 2)
         return _frame(parts)
 
-    def constant(self, constant: Constant) -> str:
+    def constant(self, constant: Input) -> str:
         parts = [_heading(constant.name or "input", dimensions(constant.shape))]
         if constant.value is not None and 0 < constant.value.size <= TINY:
             parts.append(self._numbers("data", constant.value))
         return _frame(parts, fill=PALE)
 
-    def _tensor(self, label: str, node: Node, face: Face) -> list[str]:
+    def _tensor(self, label: str, node: Node, content: CardContent) -> list[str]:
         """A row of a card: numbers, or else a shape, a heat map and a norm."""
         value, gradients = self.record.values.get(node), self.record.gradients(node)
         row = [cell(text(label), align="left", cellpadding=2)] if label else []
         on_grad = [self._anchor("grad", node) for _ in range(3)]
         if 0 in node.shape:
             return row
-        if value is not None and (value.size == 1 or (face.in_full and value.size <= TINY)):
+        if value is not None and (value.size == 1 or (content.in_full and value.size <= TINY)):
             row.append(cell(self._numbers("data", value), **self._anchor("data", node)))
             for gradient, anchor in zip(gradients, on_grad, strict=False):
                 row.append(cell(self._numbers(*gradient), **anchor))
@@ -161,10 +165,10 @@ class Painter:
         size = {"width": width * grid.shape[1] + 2, "height": height * len(grid) + 2}
         return cell(table(rows, border=1, color=BORDER, fixedsize="true", **size), width=68)
 
-    def _bars(self, face: Face) -> str:
-        self.captions.add(".grad" if ".grad" in face.measure else "grad")
-        rows = [[cell(), cell(text(face.measure, 11, GREY), align="left")]]
-        for label, size, node in face.bars:
+    def _bars(self, content: CardContent) -> str:
+        self.captions.add(".grad" if ".grad" in content.measure else "grad")
+        rows = [[cell(), cell(text(content.measure, 11, GREY), align="left")]]
+        for label, size, node in content.bars:
             length = 4 + round(LONGEST_BAR * self.scale.place(size))
             bar = patch(self.scale.colours(size)[0], length, 14, border=1, color=BORDER)
             rest = LONGEST_BAR + 64 - length

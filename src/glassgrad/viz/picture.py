@@ -7,8 +7,9 @@ from typing import Any
 
 import graphviz
 
-from glassgrad.engine import Constant, Node
-from glassgrad.viz.faces import Faces
+from glassgrad.engine import Node
+from glassgrad.observers.notes import Input, constants_of
+from glassgrad.viz.card_contents import CardContents
 from glassgrad.viz.faults import Faults
 from glassgrad.viz.folding import Card, Wiring
 from glassgrad.viz.layers import Call, Layers, as_operand
@@ -40,7 +41,7 @@ class Picture:
         profiles = sum(card.kind != "tensor" and len(card.blocks) > 1 for card in cards)
         scalars = not any(node.shape for node in record.nodes)
         bars = 6 if scalars else max(min(MOST_BARS, 2 * MOST_BARS // (profiles or 1)), 4)
-        self.faces = [*map(Faces(record, layers, bars).of, cards)]
+        self.contents = [*map(CardContents(record, layers, bars).of, cards)]
 
         self.wiring, self.spare = Wiring(cards), budget - len(cards)
         if horizontal is None:
@@ -50,7 +51,7 @@ class Picture:
         self.horizontal = horizontal
 
     def graph(self, anchored: bool = False) -> Any:
-        painter = Painter(self.record, self.faces, anchored)
+        painter = Painter(self.record, self.contents, anchored)
         graph = graphviz.Digraph(
             "gradients",
             graph_attr={
@@ -64,8 +65,8 @@ class Picture:
             edge_attr={"color": GREY, "arrowsize": "0.7", "fontname": FONT},
         )
         labels = [
-            painter.card(face, self._faults_on(card))
-            for card, face in zip(self.cards, self.faces, strict=True)
+            painter.card(content, self._faults_on(card))
+            for card, content in zip(self.cards, self.contents, strict=True)
         ]
         self._fill(graph, labels)
         notes = self.notes + self._add_inputs(graph, painter)
@@ -103,17 +104,17 @@ class Picture:
 
         fill(graph, self.layers.top)
 
-    def _inputs(self, card: Card) -> Iterator[tuple[Hashable, Constant]]:
+    def _inputs(self, card: Card) -> Iterator[tuple[Hashable, Input]]:
         """The tensors without gradients that a card reads. A layer keeps its buffers to itself."""
         for node in card.nodes:
-            for position, constant in (node.constants or {}).items():
+            for position, constant in constants_of(node).items():
                 first = node is card.nodes[0] and (position == 0 or card.kind == "tensor")
-                if not isinstance(constant, Constant) or as_operand(node, constant):
+                if not isinstance(constant, Input) or as_operand(node, constant):
                     continue
                 if first or constant.name:
                     # Nothing says whether two large unnamed inputs are the same tensor.
                     unknown = constant.value is None and not constant.name
-                    yield id(constant if unknown else constant.value), constant
+                    yield (node, position) if unknown else id(constant.value), constant
 
     def _add_inputs(self, graph: Any, painter: Painter) -> list[str]:
         """Add inputs and their first few uses while there is room. Return a note if not all."""
@@ -155,7 +156,7 @@ class Picture:
             if node in self.faults:
                 headline, *details = self.faults[node]
                 where = self.layers.home[node].path if node.op else self.layers.name(node)
-                own = card.kind == "tensor" or where == self.faces[self.wiring.place[node]].path
+                own = card.kind == "tensor" or where == self.contents[self.wiring.place[node]].path
                 found.append([headline if own or not where else f"{where}: {headline}", *details])
         if found[MOST_FAULTS:]:
             found.sort(key=lambda fault: "Dead ReLU" in fault[0])

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.engine.graph import plain
+from glassgrad.engine import unwrap
 from glassgrad.extras import require
+from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import as_tensor
+from glassgrad.tensors.core.tensor import as_tensor
 from glassgrad.viz.figures import new_figure
 from glassgrad.viz.markup import printable
 from glassgrad.viz.numbers import ALARM, GREY, dimensions, norm
@@ -55,7 +55,7 @@ def plot_gradient_flow(model: Any) -> "Figure":
         if not layer or kind.isdigit() or (kind not in series and len(series) >= MOST_KINDS - 1):
             layer, kind = path, "parameter"
         at = layers.setdefault(layer, len(layers))
-        size = None if parameter.grad is None else norm(plain(parameter.grad))
+        size = None if parameter.grad is None else norm(unwrap(parameter.grad))
         if size and math.isfinite(size):
             series.setdefault(kind, []).append((at, size))
         else:
@@ -101,7 +101,7 @@ def plot_filters(layer: Any) -> "Figure":
             "plot_filters needs a Conv2d, or a weight of shape (filters, channels, height, width), "
             f"not {given}. Pass one layer of the model, such as model[0]."
         )
-    filters = np.asarray(plain(weight), float)
+    filters = np.asarray(unwrap(weight), float)
     count, channels = filters.shape[:2]
     look = _signed(filters)
     if channels in (1, 3):
@@ -168,7 +168,7 @@ def plot_feature_maps(model: Any, image: Any, channels: int = 8) -> "Figure":
 
 def _stages(model: Any, x: Tensor) -> list[tuple[str, Array]]:
     """The input, and the output of each layer that changes it, until the maps are flattened."""
-    stages = [("input", plain(x)[0])]
+    stages = [("input", unwrap(x)[0])]
     paths = {id(layer): path for path, layer in model.named_modules()}
 
     def note(layer: Any, inputs: tuple[Any, ...], out: Any) -> None:
@@ -176,9 +176,9 @@ def _stages(model: Any, x: Tensor) -> list[tuple[str, Array]]:
             return
         given = inputs[0] if inputs and isinstance(inputs[0], Tensor) else out
         if given.ndim == 2 and given.numel() == stages[-1][1].size:
-            stages.append(("flattened", plain(given)[0]))  # by a function, not by a layer
+            stages.append(("flattened", unwrap(given)[0]))  # by a function, not by a layer
         elif 4 in (given.ndim, out.ndim) and out.ndim in (2, 4):
-            maps = plain(out)[0]
+            maps = unwrap(out)[0]
             if not np.array_equal(maps, stages[-1][1]):
                 stages.append((f"{paths[id(layer)]} {type(layer).__name__}", maps))
 

@@ -1,7 +1,7 @@
 """What is known of a graph's numbers at one moment.
 
-A node remembers only the last gradient that reached it, and a tensor's `.grad` may have been
-added to or cleared. So the gradients of this graph's own pass are kept apart from `.grad`.
+A tensor's `.grad` may have been added to or cleared since. So the gradients of the pass through
+this graph, which come from that pass's record, are kept apart from `.grad`.
 """
 
 from collections import defaultdict
@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.engine import Node, topological_order
-from glassgrad.engine.graph import plain
+from glassgrad.engine import Node, topological_order, unwrap
+from glassgrad.engine.unbroadcast import unbroadcast
+from glassgrad.geometry import Array
 
 
 class Gradient(NamedTuple):
@@ -21,6 +21,11 @@ class Gradient(NamedTuple):
 
 def same(a: Array, b: Array) -> bool:
     return a is b or a.tobytes() == b.tobytes() or np.array_equal(a, b, equal_nan=True)
+
+
+@np.errstate(all="ignore")
+def _as_received(share: Array | None, edge: tuple[int, Node]) -> Array | None:
+    return None if share is None else unbroadcast(share, edge[1])
 
 
 class Record:
@@ -33,48 +38,25 @@ class Record:
         self.grads: dict[Node, Array] = {}
         self.sent: dict[Node, list[Array | None]] = {}  # in the order of the node's parents
         self.held: dict[Node, Array] = {}  # each live tensor's `.grad`
-        self.went_back = self.root.grad is not None or output.grad is not None
+        of_pass = self.root.note.record or {}
+        self.went_back = bool(of_pass) or output.grad is not None
 
         for node in self.nodes:
-            for _, parent in node.parents:
+            for position, parent in node.parents:
                 self.users[parent].append(node)
+                # A leaf may have been changed since, so its value is the one that its user noted.
+                if parent.op is None and (used := node.note.inputs[position][2]) is not None:
+                    self.values.setdefault(parent, used)
             tensor: Any = node.variable()
-            if node.value is not None:
-                self.values[node] = node.value
-            elif tensor is not None and (node.op or node is self.root):
-                # A large leaf is left out: an optimiser may have changed it since it was used.
-                self.values[node] = plain(tensor)
+            if node.note.value is not None:
+                self.values[node] = node.note.value
+            elif tensor is not None and tensor._node is node and (node.op or node is self.root):
+                self.values[node] = unwrap(tensor)
             if self.went_back and tensor is not None and tensor.grad is not None:
-                self.held[node] = plain(tensor.grad)
-        if self.went_back:
-            self._follow_the_pass()
-
-    @np.errstate(all="ignore")
-    def _follow_the_pass(self) -> None:
-        """Add up what was sent to each node. If it remembers another sum, another pass came by."""
-        sums: dict[Node, Array] = {}
-        partial: set[Node] = set()  # not all that was sent to these was kept
-        overwritten: set[Node] = set()
-        for node in reversed(self.nodes):
-            total = None if node in partial else sums.get(node)
-            if node in overwritten:
-                pass
-            elif total is not None and not node.hooks:
-                self.grads[node] = total
-                if node.grad is None or not same(total, node.grad):
-                    overwritten.add(node)
-            elif node.grad is not None and (node.op or total is not None or node is self.root):
-                self.grads[node] = node.grad
-
-            if node in overwritten:
-                overwritten.update(parent for _, parent in node.parents)
-            elif node.sent and node in self.grads:
-                self.sent[node] = list(node.sent)
-                for (_, parent), share in zip(node.parents, node.sent, strict=True):
-                    if share is not None:
-                        sums[parent] = sums[parent] + share if parent in sums else share
-            else:
-                partial.update(parent for _, parent in node.parents)
+                self.held[node] = unwrap(tensor.grad)
+            if node.time in of_pass:
+                self.grads[node], shares = of_pass[node.time]
+                self.sent[node] = [*map(_as_received, shares, node.parents)]
 
     def gradient(self, node: Node) -> Gradient | None:
         """The gradient from this graph's pass if it was kept, or else the tensor's `.grad`."""

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.engine import Constant, Kind, Node
+from glassgrad.engine import Kind, Node
+from glassgrad.geometry import Array
+from glassgrad.observers.notes import Input, constants_of
 from glassgrad.viz.record import Record
 
 # Besides the ops of Kind.SCALES, these multiply each element of the gradient by a slope.
@@ -41,11 +42,11 @@ IN_WORDS = {
 def rule_of(node: Node, position: int) -> tuple[str, list[int]]:
     """The source of the rule for an argument, and which arguments it reads. -1 is the result."""
     assert node.op
-    rules = node.op.rules
-    if position >= len(rules):
+    rule, count = node.op.rules.get(position), len(node.op.arguments)
+    if rule is None:
         return f"{node.op.name} works out all its gradients in one function", []
-    reads = [-1 if slot == len(rules) else slot for slot in rules[position].reads]
-    return _source(inspect.unwrap(rules[position].function)), [s for s in reads if s < len(rules)]
+    reads = [-1 if slot == count else slot for slot in rule.reads if slot <= count]
+    return _source(inspect.unwrap(rule.function)), reads
 
 
 @functools.lru_cache(maxsize=256)
@@ -72,8 +73,8 @@ _parsed = functools.lru_cache(maxsize=16)(ast.parse)
 def operands(record: Record, node: Node) -> dict[int, Any]:
     """The values that were kept of an op's arguments, by position, and of its result at -1."""
     values: dict[int, Any] = {
-        position: constant.value if isinstance(constant, Constant) else constant
-        for position, constant in (node.constants or {}).items()
+        position: constant.value if isinstance(constant, Input) else constant
+        for position, constant in constants_of(node).items()
     }
     values |= {position: record.values.get(p) for position, p in [*node.parents, (-1, node)]}
     return {position: value for position, value in values.items() if value is not None}
@@ -83,9 +84,9 @@ def operands(record: Record, node: Node) -> dict[int, Any]:
 def slope(node: Node, edge: tuple[int, Node], values: dict[int, Any]) -> Array | None:
     """The local derivative of an elementwise op: what its rule makes of a gradient of ones."""
     op = node.op
-    if not op or edge[0] >= len(op.rules) or (op.kind is not Kind.SCALES and op.name not in SLOPED):
+    if not op or edge[0] not in op.rules or (op.kind is not Kind.SCALES and op.name not in SLOPED):
         return None
     if not all(slot in values for slot in rule_of(node, edge[0])[1]):
         return None
-    saved = [values.get(slot) for slot in (*range(len(op.rules)), -1)]
-    return np.asarray(op.pull(np.ones(node.shape, node.dtype), saved, [edge])[0])
+    saved = [values.get(slot) for slot in (*range(len(op.arguments)), -1)]
+    return np.asarray(op.vjp(np.ones(node.shape, node.dtype), saved, [edge])[0])

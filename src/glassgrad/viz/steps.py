@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Array
-from glassgrad.engine import Constant, Node
+from glassgrad.engine import Node
+from glassgrad.geometry import Array
+from glassgrad.observers.notes import Input, constants_of
 from glassgrad.viz import rules
 from glassgrad.viz.faults import source_line
 from glassgrad.viz.layers import argument_name
@@ -84,8 +85,8 @@ class Story:
             "faults": self.picture.faults.get(node, []),
             "constants": [
                 [printable(constant.name or "input"), _tensor(constant.value)]
-                for constant in (node.constants or {}).values()
-                if isinstance(constant, Constant)
+                for constant in constants_of(node).values()
+                if isinstance(constant, Input)
             ],
             "shares": [self._share(node, values, *share) for share in record.shares(node)],
         }

@@ -36,9 +36,9 @@ from glassgrad.nn.functional.regression import (
     smooth_l1_loss,
 )
 from glassgrad.nn.functional.resizing import interpolate
-from glassgrad.tensors.padding import pad
-from glassgrad.tensors.pointwise import sigmoid, tanh
-from glassgrad.tensors.reducing import log_softmax, softmax
+from glassgrad.tensors.functions.elementwise import sigmoid, tanh
+from glassgrad.tensors.functions.padding import pad
+from glassgrad.tensors.functions.reducing import log_softmax, softmax
 
 __all__ = [
     "adaptive_avg_pool2d",

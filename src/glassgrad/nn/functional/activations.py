@@ -1,6 +1,7 @@
 """Activation functions and dropout. With `inplace=True` the input takes the result too."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,10 +9,12 @@ from glassgrad.arrays import random_words
 from glassgrad.nn.functional.checks import check_channels, like_weight
 from glassgrad.ops import activations as ops
 from glassgrad.ops import elementwise, shaping
-from glassgrad.tensors import Tensor, aliasing
-from glassgrad.tensors.convert import Operand, as_floats, as_tensor
-from glassgrad.tensors.precision import halves_in_float32
-from glassgrad.tensors.random import rng
+from glassgrad.ops.variants import Untracked
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.core import views
+from glassgrad.tensors.core.random import rng
+from glassgrad.tensors.core.tensor import Operand, as_floats, as_tensor
+from glassgrad.tensors.functions.precision import halves_in_float32
 
 _NOISE_LEVELS = 2**16
 
@@ -21,7 +24,7 @@ _leaky_relu, _prelu, _elu, _silu, _dropout = map(
 
 
 def _result(x: Tensor, out: Tensor, inplace: bool) -> Tensor:
-    return aliasing.assign(x, out) if inplace else out
+    return views.write(x, out) if inplace else out
 
 
 def relu(x: Operand, inplace: bool = False) -> Tensor:
@@ -90,21 +93,27 @@ def logsigmoid(x: Operand) -> Tensor:
     return -ops.softplus(-as_floats(x))
 
 
-def _drop(x: Tensor, shape: tuple[int, ...], p: float, training: bool, inplace: bool) -> Tensor:
-    if not 0 <= p <= 1:
-        raise ValueError(f"The probability of dropping must be between 0 and 1, not {p}.")
-    if not training or p == 0:
-        return x
-    count = math.prod(shape)
-    seed = rng().bit_generator.random_raw() >> 1
+@Untracked
+def _dropout_noise(x: Any, shape: tuple[int, ...], p: float) -> tuple[Any, Any]:
+    """Uniform 16-bit integers, and the cutoff below which they drop an element of x."""
+    count, seed = math.prod(shape), rng().bit_generator.random_raw() >> 1
     noise = random_words(seed, -(-count // 4)).view(np.uint16)[:count]
     if len(shape) == 4:
         # Laid out as images are in memory, whatever the layout of this one.
         noise = noise.reshape(shape[0], *shape[2:], shape[1]).transpose(0, 3, 1, 2)
     # Rounding up or down at random makes the probability exactly p, however few the levels are.
     cutoff = min(math.floor(p * _NOISE_LEVELS + seed / 2**63), _NOISE_LEVELS)
+    return noise.reshape(shape), (np.float64 if x.itemsize == 8 else np.float32)(cutoff)
+
+
+def _drop(x: Tensor, shape: tuple[int, ...], p: float, training: bool, inplace: bool) -> Tensor:
+    if not 0 <= p <= 1:
+        raise ValueError(f"The probability of dropping must be between 0 and 1, not {p}.")
+    if not training or p == 0:
+        return x
+    noise, cutoff = _dropout_noise(x, shape, p)
     scale = 1 / (1 - float(p)) if p < 1 else 0.0
-    return _result(x, _dropout(x, noise.reshape(shape), cutoff, scale), inplace)
+    return _result(x, _dropout(x, noise._data, cutoff._data, scale), inplace)
 
 
 _REQUIRED = (

@@ -6,7 +6,7 @@ from typing import Any
 
 from glassgrad.engine import Variable, state
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import as_floats, as_tensor
+from glassgrad.tensors.core.tensor import as_floats, as_tensor
 
 Ints = int | Sequence[int]
 

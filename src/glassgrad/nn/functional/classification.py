@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from glassgrad.arrays import Array, all_finite
+from glassgrad.arrays import all_finite
+from glassgrad.engine import unwrap
+from glassgrad.geometry import Along, Array
 from glassgrad.nn.functional.checks import running_layer
 from glassgrad.nn.functional.targets import check_range, paired, reduce, weighted
 from glassgrad.ops import (
@@ -12,13 +14,13 @@ from glassgrad.ops import (
     elementwise,
     indexing,
     likelihood,
-    reductions,
     shaping,
     softmax,
 )
+from glassgrad.ops.variants import Untracked
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import Operand, as_floats, as_tensor, wrap
-from glassgrad.tensors.precision import loss
+from glassgrad.tensors.core.tensor import Operand, as_floats, as_tensor, wrap
+from glassgrad.tensors.functions.precision import loss
 
 # Mixing two targets of 1 can round to a little more than 1.
 _ONE = 1 + 1e-6
@@ -47,7 +49,7 @@ def _class_axis(input: Tensor, function: str, remedy: str) -> int:
     return axis
 
 
-def _is_plain(input: Tensor, labels: Array, ignore_index: int) -> bool:
+def _is_usual(input: Tensor, labels: Array, ignore_index: int) -> bool:
     """Whether this is a matrix with a label for each row, all of them classes and none ignored."""
     shape = input._data.shape
     return (
@@ -95,8 +97,15 @@ def _class_weights(weight: Operand | None, log_p: Tensor, axis: int, function: s
 def _times(share: Tensor, log: Tensor) -> Tensor:
     """`share * log`, where a share of 0 is 0 even of an infinite logarithm."""
     if not all_finite(log._data):
-        log = elementwise.keep(log, ~(np.isinf(log._data) & (share._data == 0)))
+        log = elementwise.keep(log, ~(log.isinf() & share.eq(0)))
     return share * log
+
+
+@Untracked
+def _without_ignored(labels: Array, ignore_index: int, axis: int) -> tuple[Array, Array, Array]:
+    counted = np.asarray(labels != ignore_index)
+    labels = np.where(counted, labels, 0)
+    return counted, labels, np.expand_dims(labels, axis)
 
 
 def _label_loss(
@@ -111,8 +120,7 @@ def _label_loss(
 ) -> Tensor:
     _check_labels(labels, log_p, axis, function)
     classes = log_p.shape[axis]
-    counted = np.asarray(labels != ignore_index)
-    labels = np.where(counted, labels, 0)
+    counted, labels, column = map(unwrap, _without_ignored(wrap(labels), ignore_index, axis))
     if (wrong := labels[(labels < 0) | (labels >= classes)]).size:
         raise IndexError(
             f"{running_layer(function)} got the label {wrong[0]}, but {classes} classes have the "
@@ -121,7 +129,7 @@ def _label_loss(
         )
     weights = _class_weights(weight, log_p, axis, function)
     shares = elementwise.keep(indexing.index(weights.flatten(), (labels,)), counted)
-    picked = indexing.index(log_p, indexing.Along.of(axis, np.expand_dims(labels, axis)))
+    picked = indexing.index(log_p, Along.of(axis, column))
     losses = _times(shares, shaping.reshape(picked, labels.shape))
     if smoothing:
         losses = losses * (1 - smoothing) + _times(weights, log_p).mean(axis) * smoothing
@@ -150,11 +158,10 @@ def cross_entropy(
     input, target = as_floats(input), as_tensor(target)
     labels = target._data
     plain = weight is None and reduction == "mean" and not label_smoothing
-    if plain and _is_plain(input, labels, ignore_index):
-        peak = reductions.largest(input._data, (1,))
-        if all_finite(peak):
-            rest = softmax.rest_of(input._data, peak, (1,))
-            return likelihood.cross_entropy(input, labels, peak, rest)
+    if plain and _is_usual(input, labels, ignore_index):
+        peak, rest = softmax.softmax_parts(input)
+        if all_finite(peak._data):
+            return likelihood.cross_entropy(input, labels, peak._data, rest._data)
 
     name = "cross_entropy"
     axis = _class_axis(input, name, "Pass the logits: leave the {} out of the model.")
@@ -194,7 +201,7 @@ def nll_loss(
 ) -> Tensor:
     """`-input` at the labels, from log-probabilities (N, classes, ...) and labels (N, ...)."""
     input, labels = as_floats(input), as_tensor(target)._data
-    if weight is None and reduction == "mean" and _is_plain(input, labels, ignore_index):
+    if weight is None and reduction == "mean" and _is_usual(input, labels, ignore_index):
         return likelihood.mean_nll(input, labels)
     remedy = "Pass the logits to cross_entropy, or their log_softmax to nll_loss."
     axis = _class_axis(input, "nll_loss", remedy)
@@ -215,13 +222,12 @@ def kl_div(
     log_p, target = paired(input, target, "kl_div")
     _refuse_probabilities(log_p, "kl_div", "Pass their logarithms, as log_softmax gives.")
     if log_target:
-        possible = target._data != -np.inf
+        possible = target.ne(-np.inf)._data
         losses = _times(target.exp(), elementwise.keep(target, possible) - log_p)
     else:
         remedy = "For logarithms pass log_target=True."
         check_range(target, 0, _ONE, "kl_div", "probabilities as its target", remedy)
-        possible = target._data != 0
-        losses = _times(target, elementwise.where(possible, target, 1).log() - log_p)
+        losses = _times(target, target.where(target.ne(0), 1).log() - log_p)
     if reduction == "batchmean":
         return losses.sum() / (len(losses) if losses.ndim else 1)
     return reduce(losses, reduction)
@@ -235,14 +241,14 @@ def _binary_pair(input: Operand, target: Operand, function: str) -> tuple[Tensor
 
 def _log(p: Tensor, complement: bool) -> Tensor:
     """Of p or 1 - p. Exact if p's logits are known, or else at least -100 with a finite slope."""
-    q = 1 - p if complement else p
+    q: Tensor = 1 - p if complement else p
     if p._logits is not None:
         return q.log()
-    exact, small = (-p).log1p() if complement else p.log(), q._data < _FLOOR
-    if not small.any():
+    exact: Tensor = (-p).log1p() if complement else p.log()
+    if not np.any(q._data < _FLOOR):
         return exact
-    lifted = (q + wrap(np.where(small, _FLOOR - q._data, 0))).log()
-    return lifted + wrap(np.maximum(exact._data, -100) - lifted._data)
+    lifted = q.add((_FLOOR - wrap(q._data)).relu()).log()
+    return lifted + (wrap(exact._data).clamp(-100) - wrap(lifted._data))
 
 
 @loss
@@ -297,4 +303,4 @@ def one_hot(labels: Operand, num_classes: int = -1) -> Tensor:
         num_classes = int(labels._data.max()) + 1
     needs = f"labels from 0 to {num_classes - 1}"
     check_range(labels, 0, num_classes - 1, "one_hot", needs, "Number the classes from 0.")
-    return wrap((labels._data[..., None] == np.arange(num_classes)).astype(np.int64))
+    return labels[..., None].eq(np.arange(num_classes)).long()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from glassgrad.geometry import Windows
 from glassgrad.nn.functional.checks import (
     Ints,
     check_channels,
@@ -12,10 +13,9 @@ from glassgrad.nn.functional.checks import (
 from glassgrad.nn.functional.windows import batched, lay_out, unbatched
 from glassgrad.ops import convolution as ops
 from glassgrad.ops import shaping
-from glassgrad.ops.windows import Windows
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import Operand
-from glassgrad.tensors.precision import halves_in_float32
+from glassgrad.tensors.core.tensor import Operand
+from glassgrad.tensors.functions.precision import halves_in_float32
 
 _conv = halves_in_float32(ops.conv)
 

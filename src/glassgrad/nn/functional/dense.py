@@ -7,8 +7,8 @@ import numpy as np
 from glassgrad.nn.functional.checks import ONE_EXAMPLE, like_weight, running_layer
 from glassgrad.ops import elementwise, indexing, matrices, shaping
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import Operand, as_tensor
-from glassgrad.tensors.precision import halves_in_float32
+from glassgrad.tensors.core.tensor import Operand, as_tensor, wrap
+from glassgrad.tensors.functions.precision import halves_in_float32
 
 _linear = halves_in_float32(matrices.linear)
 
@@ -53,5 +53,5 @@ def embedding(indices: Operand, weight: Tensor, padding_idx: int | None = None) 
     out = indexing.index(weight, (rows,))
     if padding_idx is None:
         return out
-    learned: Tensor = as_tensor(rows[..., None] != range(len(weight))[padding_idx])
+    learned: Tensor = wrap(rows)[..., None].ne(range(len(weight))[padding_idx])
     return elementwise.where(learned, out, out._data)

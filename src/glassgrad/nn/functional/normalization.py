@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Axes, all_finite, count
-from glassgrad.engine import Op
-from glassgrad.engine.graph import plain
+from glassgrad.arrays import all_finite, count
+from glassgrad.engine import Op, unwrap
+from glassgrad.geometry import Axes, Shape
 from glassgrad.nn.functional.checks import check_channels, like_weight, running_layer
 from glassgrad.ops import normalization as ops
 from glassgrad.ops.moments import Moments, moments
 from glassgrad.ops.norms import direction
-from glassgrad.tensors import Tensor, aliasing
-from glassgrad.tensors.arguments import to_axes, to_shape
-from glassgrad.tensors.convert import Operand, as_floats, is_tracked
-from glassgrad.tensors.pointwise import where
-from glassgrad.tensors.precision import halves_in_float32
+from glassgrad.ops.variants import Untracked
+from glassgrad.tensors import Tensor
+from glassgrad.tensors.core import views
+from glassgrad.tensors.core.tensor import Operand, as_floats
+from glassgrad.tensors.core.views import is_tracked
+from glassgrad.tensors.functions.arguments import to_axes, to_shape
+from glassgrad.tensors.functions.elementwise import where
+from glassgrad.tensors.functions.precision import halves_in_float32
 
 
 def batch_norm(
@@ -59,11 +62,25 @@ def batch_norm(
     )
 
 
+def _as_affine(to: Shape, eps: float, scale: Any, shift: Any, center: Any, variance: Any) -> Any:
+    return center.reshape(to), (scale / np.sqrt(variance + eps)).reshape(to), shift.reshape(to)
+
+
+_as_fixed_affine = Untracked(_as_affine)
+
+
 @halves_in_float32
 def _by_running(x: Tensor, eps: float, *parts: Any) -> Tensor:
-    scale, shift, center, variance = parts if any(map(is_tracked, parts)) else map(plain, parts)
-    scale, to = scale / np.sqrt(variance + eps), (-1,) + (1,) * (x.ndim - 2)
-    return ops.affine(x, center.reshape(to), scale.reshape(to), shift.reshape(to))
+    to = (-1,) + (1,) * (x.ndim - 2)
+    if any(map(is_tracked, parts)):
+        return ops.affine(x, *_as_affine(to, eps, *parts))
+    return ops.affine(x, *map(unwrap, _as_fixed_affine(to, eps, *parts)))
+
+
+@Untracked
+def _running_average(old: Any, now: Any, momentum: float, share: float) -> Any:
+    new = np.multiply(old, 1 - momentum, dtype=now.dtype) + now.ravel() * share
+    return new.astype(old.dtype, copy=False)
 
 
 @halves_in_float32
@@ -73,24 +90,22 @@ def _by_batch(
     axes = (0, *range(2, x._data.ndim))
     n, found = count(x._data.shape, axes), moments(x, axes, eps)
     # A NaN would stay in the running statistics for good.
-    if found.offset is None or all_finite(found.center):
+    if found.offset is None or all_finite(found.center._data):
         shares = momentum, momentum * n / (n - 1)
         for old, now, share in zip(running, found.of_data(), shares, strict=True):
             if old is not None:
-                new = np.multiply(old._data, 1 - momentum, dtype=now.dtype) + now.ravel() * share
-                aliasing.publish(old, new.astype(old._data.dtype, copy=False))
-    return _standardized(ops.standardize, found, scale, shift, eps, axes)
+                views.set_values(old, _running_average(old, now, momentum, share))
+    return _standardized(ops.standardize, found, scale, shift, axes)
 
 
-def _standardized(op: Op, found: Moments, scale: Any, shift: Any, eps: float, axes: Axes) -> Tensor:
-    eps = found.in_scale(eps)
-    inverse = ops.inverse_deviation(found.variance, eps)
-    return op(found.scaled, scale, shift, found.center, inverse, eps, axes)  # type: ignore[no-any-return]
+def _standardized(op: Op, found: Moments, scale: Any, shift: Any, axes: Axes) -> Tensor:
+    statistics = found.center._data, found.inverse._data, found.eps
+    return op(found.scaled, scale, shift, *statistics, axes)  # type: ignore[no-any-return]
 
 
 @halves_in_float32
 def _by_sample(x: Tensor, scale: Any, shift: Any, eps: float, axes: Axes) -> Tensor:
-    return _standardized(ops.layer_norm, moments(x, axes, eps), scale, shift, eps, axes)
+    return _standardized(ops.layer_norm, moments(x, axes, eps), scale, shift, axes)
 
 
 def layer_norm(

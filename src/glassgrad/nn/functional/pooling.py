@@ -5,16 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glassgrad.arrays import Array
+from glassgrad.geometry import Array, DType, Terms, Windows
 from glassgrad.nn.functional.checks import Ints, per_side, running_layer
 from glassgrad.nn.functional.windows import batched, lay_out, unbatched
 from glassgrad.ops import pooling as ops
 from glassgrad.ops import reductions
-from glassgrad.ops.blending import Terms, blend
-from glassgrad.ops.windows import Windows
+from glassgrad.ops.blending import blend
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import DType, Operand, as_floats
-from glassgrad.tensors.precision import halves_in_float32
+from glassgrad.tensors.core.tensor import Operand, as_floats
+from glassgrad.tensors.functions.precision import halves_in_float32
 
 
 def _windows(

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from glassgrad.geometry import Terms
 from glassgrad.nn.functional.checks import Ints, per_side, running_layer
-from glassgrad.ops.blending import Terms, blend
+from glassgrad.ops.blending import blend
 from glassgrad.ops.indexing import index
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import Operand, as_floats, as_tensor
-from glassgrad.tensors.precision import halves_in_float32
+from glassgrad.tensors.core.tensor import Operand, as_floats, as_tensor
+from glassgrad.tensors.functions.precision import halves_in_float32
 
 _DIMENSIONS = {"nearest": (3, 4, 5), "linear": (3,), "bilinear": (4,)}
 

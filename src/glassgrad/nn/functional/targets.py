@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import Shape
+from glassgrad.geometry import Shape
 from glassgrad.nn.functional.checks import running_layer
 from glassgrad.ops import shaping
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.convert import Operand, as_floats, as_tensor
+from glassgrad.tensors.core.tensor import Operand, as_floats, as_tensor
 
 
 def _squeezed(shape: Shape) -> list[int]:

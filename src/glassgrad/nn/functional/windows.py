@@ -2,9 +2,9 @@
 
 import functools
 
+from glassgrad.geometry import Pair, Windows
 from glassgrad.nn.functional.checks import Ints, per_side, running_layer
 from glassgrad.ops import shaping
-from glassgrad.ops.windows import Pair, Windows
 from glassgrad.tensors import Tensor
 
 

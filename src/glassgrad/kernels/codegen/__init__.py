@@ -1,0 +1,1 @@
+"""Making machine code. Only this package uses the internals of Numba and llvmlite."""

@@ -1,0 +1,70 @@
+"""Matrix products as contractions. BLAS's own threads would fight the kernels' for the cores."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from glassgrad.geometry import Array, Shape
+from glassgrad.kernels.dispatch import get_num_threads
+from glassgrad.kernels.library import layout, streams, sums
+from glassgrad.kernels.library.contraction import Job, Plan, Tasks, divide, make_plan, multiply
+from glassgrad.kernels.library.layout import offsets
+from glassgrad.kernels.runtime import memory
+from glassgrad.kernels.runtime.plans import remembered
+
+
+def _starts(shape: Shape, strides: Shape, batch: Shape) -> list[int]:
+    """Where each matrix of a broadcast stack begins."""
+    own = [0 if size == 1 else step for size, step in zip(shape[:-2], strides, strict=False)]
+    steps = [0] * (len(batch) - len(own)) + own
+    return [int(start) for start in offsets(*zip(batch, steps, strict=True))]
+
+
+@remembered
+def _plan(
+    x: Shape, x_bytes: Shape, y: Shape, y_bytes: Shape, dtype: np.dtype[Any], threads: int
+) -> tuple[Shape, int, Plan]:
+    """The shape to write to, how many partial sums that holds, and the plan."""
+    x_steps, y_steps = ([s // dtype.itemsize for s in each] for each in (x_bytes, y_bytes))
+    (m, k), n = x[-2:], y[-1]
+    batch = np.broadcast_shapes(x[:-2], y[:-2])
+    b_row, b_column = y_steps[-2], y_steps[-1] if n > 1 else 1
+    tasks: Tasks = []
+    parts = 1
+    if not batch:
+        if (b_row, b_column) == (n, 1):
+            tasks = streams.reading_rows(m, n, k, threads, dtype)
+            parts = len(tasks) or 1
+        elif (b_row, b_column) == (1, k):
+            tasks = streams.reading_columns(m, n, k, threads, dtype)
+        if not tasks and b_column == 1:
+            tasks = streams.writing(m, n, k, threads, dtype)
+    if not tasks:
+        starts = _starts(x, tuple(x_steps), batch), _starts(y, tuple(y_steps), batch)
+        pieces = list(divide(Job(m, n, k), math.prod(batch), threads, dtype, b_column))
+        tasks = [
+            [job._replace(a=a, b=job.b + b, out=job.out + index * m * n)]
+            for index, (a, b) in enumerate(zip(*starts, strict=True))
+            for job in pieces
+        ]
+    tables = offsets((m, x_steps[-2])), offsets((k, x_steps[-1])), offsets((m, n))
+    shape = (*batch, m, n) if parts == 1 else (parts, m, n)
+    return shape, parts, make_plan(*tables, tasks, b_row, b_column)
+
+
+def matmul(x: Array, y: Array, bias: Array | None = None) -> Array | None:
+    if not layout.usable(x, y, bias) or x.shape[-1] != y.shape[-2] or not x.flags.aligned:
+        return None
+    if x.ndim == y.ndim == 2 and y.shape[1] == 1 < len(x) and bias is None:
+        # One column would fill one lane of each vector. As a row it leaves them all to x.
+        flipped = matmul(y.T, x.T)
+        return flipped if flipped is None else flipped.T
+    row, column = y.strides[-2:]
+    size = y.itemsize
+    if not (column == size or (row == size and column > size)) or not y.flags.aligned:
+        y = layout.copy_as(y)
+    shape, parts, plan = _plan(x.shape, x.strides, y.shape, y.strides, x.dtype, get_num_threads())
+    out = memory.empty(shape, x.dtype)
+    multiply(plan, x, y, out, bias)
+    return out if parts == 1 else sums.of_parts(out)

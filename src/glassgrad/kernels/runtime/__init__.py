@@ -1,0 +1,1 @@
+"""What kernels run on: threads, buffers and remembered tables."""

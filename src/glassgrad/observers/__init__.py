@@ -1,0 +1,1 @@
+"""What wraps the engine's backward pass. Each file has one observer."""

@@ -1,0 +1,90 @@
+"""Going back through a small part of a large tensor at the cost of the part.
+
+By the plain rules each read or write of a part makes a gradient as large as the whole, so a loop
+over the rows of a table would take quadratic time. Here such a gradient is a list of parts.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from glassgrad.engine import Edges, Node, Observer, Pass, Value, Variable
+from glassgrad.geometry import Key
+from glassgrad.ops.indexing import PUTS, SMALL, add_at, add_parts, index, is_small_part, view
+
+
+class Parts:
+    """A gradient: `rest`, which may be None, plus values at keys. Only the pass holds it."""
+
+    def __init__(self, node: Node, rest: Value = None) -> None:
+        self.shape, self.dtype, self.size = node.shape, node.dtype, math.prod(node.shape)
+        self.rest, self.own = rest, False  # whether `rest` is ours to write to
+        self.parts: list[tuple[Key, Value]] = []
+        self.waiting = 0  # elements
+
+    def add(self, key: Key, values: Value) -> "Parts":
+        self.parts.append((key, values))
+        self.waiting += math.prod(values.shape)
+        if self.waiting > self.size:  # Parts that overlap must not pile up.
+            self.gather()
+        return self
+
+    def gather(self) -> Value:
+        """Add the parts to the rest."""
+        if self.own:
+            for key, values in self.parts:
+                add_at(self.rest, key, values)
+        elif self.parts:
+            keys, values = zip(*self.parts, strict=True)
+            self.rest = add_parts(keys, self.shape, self.rest, *values)
+        self.parts, self.waiting = [], 0
+        return self.rest
+
+
+def whole(grad: Value) -> Value:
+    return grad.gather() if type(grad) is Parts else grad
+
+
+class ByParts(Observer):
+    def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
+        reads = {n for n in order if n.op in (index, view) and is_small_part(n, n.parents[0][1])}
+        writes = {n for n in order if n.op in PUTS and math.prod(n.shape) > SMALL}
+        if len(reads) + len(writes) < 2 or any(node.note.captured for node in order):
+            return steps
+
+        def deliver(node: Node, grad: Value) -> Value:
+            seen = (
+                node.hooks or getattr(node.variable(), "_node", None) is node or node not in writes
+            )
+            return steps.deliver(node, whole(grad) if seen else grad)
+
+        def vjp(node: Node, grad: Value, parents: Edges) -> Any:
+            if node in reads:
+                return [(parents[0], Parts(parents[0][1]).add(node.saved[1], whole(grad)))]
+            grad = grad if type(grad) is Parts else Parts(node, grad) if node in writes else grad
+            if node not in writes or isinstance(grad.gather(), Variable):
+                return steps.vjp(node, whole(grad), parents)
+            if not grad.own:
+                grad.rest, grad.own = np.array(grad.rest), True
+            # The written values take their part of the gradient, and the earlier ones the rest.
+            to_values = steps.vjp(node, grad.rest, [edge for edge in parents if edge[0] == 1])
+            sent = [(edge, np.array(share)) for edge, share in to_values]
+            if parents[0][0] == 0:
+                grad.rest[node.saved[2]] = 0
+                sent.insert(0, (parents[0], grad))
+            return sent
+
+        def add(first: Value, second: Value) -> Value:
+            if type(first) is not Parts or (type(second) is Parts and second.own):
+                first, second = second, first
+            if type(first) is not Parts:
+                return steps.add(second, first)
+            for key, values in second.parts if type(second) is Parts else ():
+                first.add(key, values)
+            if (rest := second.rest if type(second) is Parts else second) is not None:
+                first.rest = rest if first.rest is None else steps.add(first.rest, rest)
+            return first
+
+        return Pass(deliver, vjp, add)

@@ -1,0 +1,1 @@
+"""The functions on tensors. They check arguments, choose dtypes and call ops."""

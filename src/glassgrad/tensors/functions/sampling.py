@@ -1,0 +1,155 @@
+"""Random tensors. Each function takes a `generator`, and the options of `creation`."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from glassgrad.engine import unwrap
+from glassgrad.geometry import Shape
+from glassgrad.ops.variants import Untracked
+from glassgrad.tensors.core.conversion import float32, int64, to_dtype
+from glassgrad.tensors.core.promotion import promote
+from glassgrad.tensors.core.random import Generator, rng
+from glassgrad.tensors.core.tensor import Operand, Tensor, as_floats, wrap
+from glassgrad.tensors.core.views import is_tracked
+from glassgrad.tensors.functions.arguments import Size, to_shape
+from glassgrad.tensors.functions.creation import Options, like, make
+
+__all__ = [
+    "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn",
+    "randn_like", "randperm",
+]  # fmt: skip
+
+
+def _draw(generator: Generator | None, distribution: str, dtype: Any, *parameters: Any) -> Any:
+    return np.asarray(getattr(rng(generator), distribution)(*parameters), dtype)
+
+
+# `draw(generator, name, dtype, ...)` gives a tensor from that method of NumPy's generator.
+draw = functools.partial(Untracked(_draw).making, wrap)
+
+
+def _random(
+    distribution: str, default: Any, generator: Any, options: Options, *given: Any
+) -> Tensor:
+    return make(
+        lambda dtype: draw(generator, distribution, dtype, *given)._data, default, **options
+    )
+
+
+def _floats(distribution: str, generator: Any, shape: Shape, options: Options) -> Tensor:
+    dtype = float32 if options.get("dtype") is None else to_dtype(options["dtype"])
+    if dtype not in (np.float32, np.float64):
+        raise TypeError(f"Random floats are float32 or float64, not {dtype}. Pass a dtype.")
+    return _random(distribution, dtype, generator, options, shape, dtype)
+
+
+def rand(
+    *sizes: Size,
+    size: Size | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Random numbers, uniform in [0, 1)."""
+    return _floats("random", generator, to_shape(sizes, size), options)
+
+
+def randn(
+    *sizes: Size,
+    size: Size | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Random numbers from the standard normal distribution."""
+    return _floats("standard_normal", generator, to_shape(sizes, size), options)
+
+
+def randint(
+    *bounds: Any,
+    low: int | None = None,
+    high: int | None = None,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`randint(high, size)` or `randint(low, high, size)`: random integers below `high`."""
+    given = [*bounds, *[value for value in (low, high, size) if value is not None]]
+    *limits, shape = given
+    if len(limits) not in ((1, 2) if low is None else (2,)) or not isinstance(shape, Sequence):
+        raise TypeError("Call randint(high, size) or randint(low, high, size), size a tuple.")
+    least, beyond = to_shape([0, *limits][-2:])
+    return _random("integers", int64, generator, options, least, beyond, shape)
+
+
+def randint_like(x: Tensor, *bounds: int, dtype: Any = None, **options: Any) -> Tensor:
+    """`randint` with the shape and dtype of x."""
+    return randint(*bounds, size=x.shape, dtype=x.dtype if dtype is None else dtype, **options)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """The integers below n in random order."""
+    return _random("permutation", int64, generator, options, int(n))
+
+
+rand_like, randn_like = like(rand), like(randn)
+
+
+def normal(
+    mean: Operand = 0.0,
+    std: Operand = 1.0,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Normally distributed numbers, in the shape `size` or that of `mean` and `std`."""
+    if is_tracked(mean) or is_tracked(std):
+        raise TypeError(
+            "No gradient passes through normal(). To have one, write mean + std * randn_like(std); "
+            "otherwise detach() mean and std."
+        )
+    both = promote(mean, std, floats=True)
+    return _random("normal", np.result_type(*map(unwrap, both)), generator, options, *both, size)
+
+
+def bernoulli(p: Operand, *, generator: Generator | None = None) -> Tensor:
+    """1 with the probability of each element, and otherwise 0. It has no gradient."""
+    chances = as_floats(p)
+    if not np.all((chances._data >= 0) & (chances._data <= 1)):
+        raise ValueError("bernoulli needs probabilities from 0 to 1.")
+    uniform: Tensor = draw(generator, "random", np.float64, chances.shape)
+    return uniform.lt(chances.double()).to(chances.dtype)
+
+
+def multinomial(
+    weights: Operand,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw positions in proportion to a vector of weights, or to each row of a matrix."""
+    return _multinomial(as_floats(weights), num_samples, replacement, generator)  # type: ignore[no-any-return]
+
+
+@Untracked
+def _multinomial(weights: Any, num_samples: int, replacement: bool, generator: Any) -> Any:
+    values = np.asarray(weights, np.float64)
+    if values.ndim not in (1, 2) or num_samples < 1:
+        raise ValueError(f"Cannot draw {num_samples} samples from weights of shape {values.shape}.")
+    if not np.all(np.isfinite(values) & (values >= 0)):
+        raise ValueError("multinomial needs finite weights from 0 up. Apply softmax to logits.")
+    needed = 1 if replacement else num_samples
+    if np.any(np.count_nonzero(values, -1) < needed):
+        raise ValueError(f"Each row needs {needed} or more weights above 0 for these samples.")
+    if not replacement:
+        # Each position waits an exponential time at its own rate, and the earliest are drawn.
+        with np.errstate(divide="ignore"):
+            waits = np.log(rng(generator).standard_exponential(values.shape)) - np.log(values)
+        return np.argsort(waits)[..., :num_samples].copy()
+    ends = np.cumsum(np.atleast_2d(values), 1)
+    draws = rng(generator).random((len(ends), num_samples))
+    places = [(row / row[-1]).searchsorted(u, "right") for row, u in zip(ends, draws, strict=True)]
+    return np.array(places, int64).reshape(*values.shape[:-1], num_samples)

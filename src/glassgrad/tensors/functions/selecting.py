@@ -1,0 +1,113 @@
+"""Finding, counting, picking and repeating elements."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from glassgrad.ops import indexing as ops
+from glassgrad.ops.variants import Untracked
+from glassgrad.tensors.core.tensor import Operand, Tensor, as_tensor
+from glassgrad.tensors.core.views import is_tracked
+from glassgrad.tensors.functions import elementwise
+from glassgrad.tensors.functions.arguments import Dims, numpy_names, to_axis, to_shape
+
+__all__ = [
+    "bincount", "count_nonzero", "index_select", "masked_select", "nonzero", "repeat_interleave",
+    "roll", "unique", "where",
+]  # fmt: skip
+
+
+_nonzero, _argwhere = (
+    Untracked(lambda x: np.nonzero(np.atleast_1d(x)), "nonzero"),
+    Untracked(np.argwhere),
+)
+_bincount: Callable[..., Tensor] = Untracked(np.bincount)
+_unique = Untracked(np.unique_all)
+
+
+def nonzero(x: Tensor, *, as_tuple: bool = False) -> Any:
+    """A row with the index of each element that is not zero, or a vector for each dimension."""
+    return (_nonzero if as_tuple else _argwhere)(as_tensor(x))
+
+
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Operand, x: Operand, y: Operand) -> Tensor: ...
+def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    """x where the condition holds, else y. A NaN in what is dropped spoils no gradient.
+
+    With the condition alone, `nonzero(condition, as_tuple=True)`.
+    """
+    if x is None and y is None:
+        return nonzero(condition, as_tuple=True)
+    return elementwise.where(condition, x, y)
+
+
+@numpy_names
+def count_nonzero(x: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are not zero."""
+    return elementwise.ne(x, 0).sum(dim)
+
+
+def bincount(x: Tensor, *, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2... occurs in a vector of integers."""
+    return _bincount(as_tensor(x), None, minlength)
+
+
+def unique(
+    x: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
+) -> Any:
+    """The different values, always in order; if asked, each element's place there, and counts."""
+    if is_tracked(x):
+        raise TypeError("unique has no gradient. Call it on x.detach().")
+    values, _, inverse, counts = _unique(as_tensor(x))
+    more = [inverse] * return_inverse + [counts] * return_counts
+    return (values, *more) if more else values
+
+
+def _take(x: Tensor, axis: int, places: Any) -> Tensor:
+    return ops.index(x, (*(slice(None),) * axis, places))
+
+
+@numpy_names
+def index_select(x: Tensor, dim: int, index: Operand) -> Tensor:
+    """The slices along `dim` that a vector of integers names."""
+    places = np.atleast_1d(as_tensor(index)._data)
+    if places.ndim > 1 or places.dtype.kind not in "iu":
+        raise ValueError(
+            f"The index must be a vector of integers, not {places.shape} {places.dtype}."
+        )
+    axis = to_axis(dim, x.ndim)
+    return _take(x, axis, places) if x.ndim else _take(x[None], 0, places).reshape(())
+
+
+def masked_select(x: Tensor, mask: Operand) -> Tensor:
+    """A vector of the elements where the mask is true."""
+    mask = elementwise.as_mask(mask)
+    shape = np.broadcast_shapes(x.shape, mask.shape)
+    return x.expand(shape)[mask.expand(shape)]
+
+
+@numpy_names
+def repeat_interleave(x: Tensor, repeats: Operand, dim: int | None = None) -> Tensor:
+    """Repeat each slice along `dim`, or each element, one or its own number of times."""
+    x, axis = (x.flatten(), 0) if dim is None else (x, to_axis(dim, x.ndim))
+    counts = as_tensor(repeats)._data
+    if counts.dtype.kind not in "iu":
+        raise TypeError(f"repeats must be integers, not {counts.dtype}.")
+    return _take(x, axis, np.arange(x.shape[axis]).repeat(counts))
+
+
+def roll(x: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+    """Shift the elements along `dims`, or as if flattened. What falls off comes back in front."""
+    if dims is None:
+        return roll(x.flatten(), shifts, 0).reshape(x.shape)
+    steps, axes = to_shape([shifts]), to_shape([dims])
+    if not steps or len(steps) != len(axes):
+        raise ValueError(f"roll needs one shift for each of the dims {dims}, not {shifts}.")
+    for step, dim in zip(steps, axes, strict=True):
+        axis = to_axis(dim, x.ndim)
+        x = _take(x, axis, np.roll(np.arange(x.shape[axis]), step))
+    return x

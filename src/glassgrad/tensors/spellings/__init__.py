@@ -1,0 +1,1 @@
+"""PyTorch's and NumPy's ways to write the functions: methods, operators and dtype names."""
