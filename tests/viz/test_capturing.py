@@ -12,9 +12,7 @@ from tests.viz.reading import card, classify, leaf, mlp
 def large_arrays_kept(loss):
     nodes = topological_order([loss._node])
     kept = [node.note.value for node in nodes]
-    kept += [
-        x[2] for node in nodes if node.op for x in node.note.inputs.values() if type(x) is tuple
-    ]
+    kept += [getattr(given, "value", None) for node in nodes for given in node.note.inputs]
     kept += [array for grad, sent in loss._node.note.record.values() for array in (grad, *sent)]
     return [array for array in kept if array is not None and array.size > 16]
 

@@ -41,7 +41,7 @@ class _Detector(Observer):
     def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
         def vjp(node: Node, grad: Value, parents: Edges) -> Any:
             sent = steps.vjp(node, grad, parents)
-            if _any_nan([unwrap(share) for _, share in sent]):
+            if _any_nan(map(unwrap, sent)):
                 self._blame(node, unwrap(grad))
             return sent
 

@@ -1,7 +1,7 @@
 """Backpropagation: the chain rule, applied to each node after every node that uses it."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,9 +29,9 @@ def deliver(node: Node, grad: Value) -> Value:
     return grad
 
 
-def vjp(node: Node, grad: Value, parents: Edges) -> Iterable[tuple[tuple[int, Node], Value]]:
-    """The chain rule: the node's op turns its gradient into a share for each parent."""
-    return list(zip(parents, node.op.vjp(grad, node.saved, parents), strict=False))
+def vjp(node: Node, grad: Value, parents: Edges) -> Sequence[Value]:
+    """The chain rule: the node's op turns its gradient into a share, or None, for each parent."""
+    return node.op.vjp(grad, node.saved, parents) if parents else ()
 
 
 @np.errstate(all="ignore")
@@ -45,11 +45,13 @@ def backpropagate(grads: dict[Node, Value], observers: Sequence[Observer] = ()) 
 
     for node in reversed(order):
         # Every user of this node was made later and has had its turn, so its sum is complete.
-        if node not in grads:
+        if (grad := grads.pop(node, None)) is None:
             continue
-        grad = to_variable(node, grads.pop(node))
-        for (_, parent), share in to_parents(node, grad, node.parents) if node.op else ():
+        grad = to_variable(node, grad)
+        shares = to_parents(node, grad, node.parents)
+        for (_, parent), share in zip(node.parents, shares):  # noqa: B905
             if share is not None:
-                share = unbroadcast(share, parent)
+                if share.shape != parent.shape or share.dtype is not parent.dtype:
+                    share = unbroadcast(share, parent)
                 # A parent that was used several times gets the sum of its shares.
                 grads[parent] = add(grads[parent], share) if parent in grads else share

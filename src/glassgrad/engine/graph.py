@@ -22,6 +22,7 @@ class Variable:
     _data: Array  # It never changes, so the graph can keep it without a copy.
     _node: Node | None  # None if the variable needs no gradient
     _grad: Any = None  # `.grad`
+    _name: str | None = None
 
     # Make a variable around an array, without copying it.
     _wrap: Callable[..., Any]
@@ -48,13 +49,19 @@ class Node:
     )  # fmt: skip
 
     def __init__(
-        self, variable: Variable, op: Any = None, parents: Edges = (), saved: Any = None
+        self,
+        variable: Variable,
+        data: Array,
+        op: Any = None,
+        parents: Edges = (),
+        saved: Any = None,
     ) -> None:
         self.variable: Callable[[], Any] = ref(variable)
         self.op = op  # the `Op` that made the variable
         self.parents = parents
         self.saved = saved  # what the op's rules will read
-        self.shape, self.dtype = variable._data.shape, variable._data.dtype
+        self.shape = data.shape
+        self.dtype = data.dtype
         self.time = next(_clock)
         self.hooks: dict[object, Callable[[Value], Value]] | None = None
         self.note: Any = None  # for drawings; the engine never reads it

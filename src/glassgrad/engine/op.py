@@ -30,7 +30,8 @@ class Rule:
         # The parameters as positions in that list, and those of them that forward must save.
         self.reads = [slots.index(name) for name in inspect.signature(function).parameters]
         self.keeps = [slot for slot in self.reads if slot <= len(arguments)]
-        self.pick = itemgetter(*self.reads) if self.reads[1:] else itemgetter(slice(-1, None))
+        # Most rules read g and at most one saved value, and are quicker to call directly.
+        self.pick = None if self.reads[1:] == self.keeps[:1] else itemgetter(*self.reads)
 
 
 class Op:
@@ -67,9 +68,9 @@ class Op:
         parents, variable = [], None
         for arg in args:
             if isinstance(arg, Variable):
-                if arg._node is not None and len(values) not in self.without_gradient:
-                    parents.append((len(values), arg._node))
-                variable, arg = arg, arg._data
+                variable, node, arg = arg, arg._node, arg._data
+                if node is not None and len(values) not in self.without_gradient:
+                    parents.append((len(values), node))
             values.append(arg)
 
         out = self.forward(*values)
@@ -77,7 +78,8 @@ class Op:
             return out
         result = variable._wrap(out)
         if parents and state.recording:
-            result._node = Node(result, self, parents, self.save([*values, out], parents))
+            values.append(out)
+            result._node = Node(result, out, self, parents, self.save(values, parents))
         for observer in state.observers:
             observer.forward(self, args, result)
         return result
@@ -95,7 +97,12 @@ class Op:
         shares = []
         for position, parent in parents:
             rule = self.rules[position]
-            shares.append(rule.function(*rule.pick((*saved, parent.shape, g))))
+            if rule.pick:
+                shares.append(rule.function(*rule.pick((*saved, parent.shape, g))))
+            else:
+                shares.append(
+                    rule.function(g, saved[rule.keeps[0]]) if rule.keeps else rule.function(g)
+                )
         return shares
 
     def __repr__(self) -> str:

@@ -39,4 +39,4 @@ def unbroadcast(grad: Value, node: Node) -> Value:
     """Undo the broadcasting and the change of dtype that an op applied to `node`."""
     if grad.shape != node.shape:
         grad = sum_to(grad, node.shape)
-    return grad if grad.dtype is node.dtype or grad.dtype == node.dtype else cast(grad, node.dtype)
+    return grad if grad.dtype == node.dtype else cast(grad, node.dtype)

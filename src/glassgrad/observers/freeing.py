@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from glassgrad.engine import Edges, Node, Observer, Pass, Value
+from glassgrad.engine import Edges, Node, Observer, Pass, Value, backward
 from glassgrad.ops.shaping import VIEWS
 
 
@@ -11,13 +11,16 @@ class Freeing(Observer):
     """Frees each node after its turn. A view has saved no values, and so can serve again."""
 
     def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
-        inner = steps.vjp
+        inner, is_first = steps.vjp, steps.vjp is backward.vjp
 
         def vjp(node: Node, grad: Value, parents: Edges) -> Any:
-            sent = inner(node, grad, parents)
-            if node.op not in VIEWS:
+            if not parents:
+                return ()
+            op = node.op
+            shares = op.vjp(grad, node.saved, parents) if is_first else inner(node, grad, parents)
+            if op not in VIEWS:
                 node.saved = None
-            return sent
+            return shares
 
         return Pass(steps.deliver, vjp, steps.add)
 

@@ -6,6 +6,7 @@ gradient that merely happens to be 0 is no such proof, as `sqrt(x) ** 2` at 0 sh
 dropped elements are traced through the graph. That is done only once a gradient is not finite.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,47 +17,48 @@ from glassgrad.engine import Edges, Kind, Node, Observer, Pass, Value, unwrap
 from glassgrad.engine.unbroadcast import sum_to
 from glassgrad.geometry import Array
 
-MASKS, SCALES, MIXES = Kind.MASKS, Kind.SCALES, Kind.MIXES
+MASKS, MOVES, SCALES, MIXES = Kind.MASKS, Kind.MOVES, Kind.SCALES, Kind.MIXES
 
 
 class Masks(Observer):
-    """The nodes whose every use passes through a mask, and which of their elements are used."""
+    """Finds the nodes whose every use passes through a mask, and which elements are used."""
 
     def __init__(self, roots: Sequence[Node]) -> None:
-        self.suspects: set[Node] = set()
         self.used: dict[Node, Array] = {}
-        self.steps: list[tuple[Node, Any]] = []
         self.whole = set(roots)
 
     def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
-        if any(node.op and node.op.kind is MASKS for node in order):
-            self._find_suspects(order)
-        inner, suspects = steps.vjp, self.suspects
+        if not any(node.op and node.op.kind is MASKS for node in reversed(order)):
+            return steps
+        # The pass is about to free what tracing may need.
+        self.order, inner = order, steps.vjp
+        self.saved = {n: n.saved for n in order if n.op and n.op.kind in (MASKS, MOVES)}
 
         def vjp(node: Node, grad: Value, parents: Edges) -> Any:
-            sent = inner(node, grad, parents)
-            if node in suspects:
-                return [(edge, self._repaired(node, share)) for edge, share in sent]
-            return sent
+            shares = inner(node, grad, parents)
+            if parents and node.op.kind is SCALES:
+                for share in shares:
+                    if not isinstance(share, np.generic) or share != share:
+                        return [self._repaired(node, share) for share in shares]
+            return shares
 
-        return steps._replace(vjp=vjp) if suspects else steps
+        return Pass(steps.deliver, vjp, steps.add)
 
-    def _find_suspects(self, order: Sequence[Node]) -> None:
-        for node in reversed(order):
+    @functools.cached_property
+    def steps(self) -> list[Node]:
+        """The nodes to trace through. This also finds those that are used `whole`."""
+        steps = []
+        for node in reversed(self.order):
             kind = node.op.kind if node.op else MIXES
             if kind is MIXES or (kind is not MASKS and node in self.whole):
-                for _, parent in node.parents:
-                    self.whole.add(parent)
-            elif kind is SCALES:
-                self.steps.append((node, None))
-                self.suspects.add(node)
+                self.whole.update([parent for _, parent in node.parents])
             else:
-                self.steps.append((node, node.saved))
+                steps.append(node)
+        return steps
 
     def _repaired(self, node: Node, grad: Value) -> Value:
-        """`grad`, which a suspect is about to send, with 0 for the elements that were dropped."""
-        values = unwrap(grad)
-        if all_finite(values) if values.shape else values == values:
+        """`grad`, which a node is about to send, with 0 for the elements that were dropped."""
+        if not self.steps or node in self.whole or all_finite(unwrap(grad)):
             return grad
         if not self.used:
             self._trace()
@@ -64,8 +66,8 @@ class Masks(Observer):
 
     def _trace(self) -> None:
         """Send ones backward, as if they were gradients. Where none arrives, nothing is used."""
-        for node, saved in self.steps:
-            assert node.op
+        for node in self.steps:
+            saved = self.saved.get(node)
             if saved is None and node.op.kind is not SCALES:
                 # Freed by an earlier pass, and so on no path that this one follows.
                 self.whole.update([parent for _, parent in node.parents])

@@ -13,9 +13,11 @@ TINY = 16
 # One call of a layer: a weak reference to the layer, its class, and the call around it.
 Scope: TypeAlias = "tuple[Callable[[], Any], type, Scope | None]"
 
+_new = tuple.__new__  # a third of the cost of calling a named tuple's class
+
 
 class Input(NamedTuple):
-    """An argument that is a leaf or needs no gradient, as it was when the op ran."""
+    """A tensor as it was when an op read it."""
 
     name: str | None
     shape: tuple[int, ...]
@@ -28,16 +30,22 @@ class Note:
     origin: str | None = None  # the line of the program that ran the op
     value: Array | None = None
     captured = False  # whether large arrays are kept too
-    inputs: dict[int, Any]  # by position: the fields of an `Input`, or a Python number
+    large = False  # whether an argument is
+    inputs: Any = ()  # for `input_of`
     # Of the latest pass through the node, by each node's time: its gradient and its shares.
-    record: dict[int, tuple[Array, Sequence[Array | None]]] | None = None
+    record: dict[int, tuple[Value, Sequence[Value]]] | None = None
+
+
+def input_of(node: Node, position: int) -> Any:
+    """An argument as an `Input` or a Python number. None for one that was neither."""
+    given = node.note.inputs[position]
+    return Input(None, given.shape, given) if hasattr(given, "dtype") else given
 
 
 def constants_of(node: Node) -> dict[int, Input | float]:
     """The arguments that are not parents, by position."""
-    inputs = node.note.inputs.items() if node.op else ()
-    parents = dict(node.parents)
-    return {at: Input(*x) if type(x) is tuple else x for at, x in inputs if at not in parents}
+    others = set(range(len(node.note.inputs))) - dict(node.parents).keys()
+    return {at: given for at in sorted(others) if (given := input_of(node, at)) is not None}
 
 
 class Notes(Observer):
@@ -46,44 +54,50 @@ class Notes(Observer):
     needs_values = False
 
     def forward(self, op: Any, args: Sequence[Any], result: Any) -> None:
-        if type(result) is tuple or result._node is None:
+        if type(result) is tuple or (node := result._node) is None:
             return
-        note = result._node.note = Note()
-        note.scope, note.inputs = state.scope, {}
-        if result._data.size <= TINY:
-            note.value = result._data
-        for position, arg in enumerate(args):
-            if isinstance(arg, Variable):
-                if arg._node is None or arg._node.op is None:
-                    data, name = arg._data, arg._name  # type: ignore[attr-defined]
-                    note.inputs[position] = name, data.shape, data if data.size <= TINY else None
-            elif type(arg) is float or type(arg) is int:
-                note.inputs[position] = arg
+        note = node.note = Note()
+        if (scope := state.scope) is not None:
+            note.scope = scope
+        inputs = note.inputs = []
+        for arg in args:
+            if not isinstance(arg, Variable):
+                inputs.append(arg if type(arg) is float or type(arg) is int else None)
+            elif (data := arg._data).size > TINY:
+                inputs.append(_new(Input, (arg._name, data.shape, None)))
+                note.large = True
+            else:
+                inputs.append(data if arg._name is None else Input(arg._name, data.shape, data))
+        if (data := result._data).size <= TINY:
+            note.value = data
 
     def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
         record: dict[int, Any] = {}
-        inner_deliver, inner_vjp, add = steps
-
-        def deliver(node: Node, grad: Value) -> Value:
-            grad = inner_deliver(node, grad)
-            if node.op is None and (node in shown or math.prod(node.shape) <= TINY):
-                record[node.time] = unwrap(grad), ()
-            return grad
+        captured: set[Node] = set()  # the parents of nodes that keep everything
+        inner = steps.vjp
 
         def vjp(node: Node, grad: Value, parents: Edges) -> Any:
-            sent, note = inner_vjp(node, grad, parents), node.note
+            shares, note = inner(node, grad, parents), node.note
+            if not parents:
+                if node in captured or math.prod(node.shape) <= TINY:
+                    record[node.time] = unwrap(grad), ()
+                return shares
             note.record = record
+            if note.captured:
+                captured.update([parent for _, parent in parents])
             if note.value is not None:
-                shares = []
-                for _, share in sent:
-                    array = unwrap(share)
-                    kept = array is not None and (note.captured or array.size <= TINY)
-                    shares.append(array if kept else None)
-                record[node.time] = unwrap(grad), shares
-            return sent
+                if note.large or isinstance(grad, Variable):
+                    keep = unwrap if note.captured else _if_tiny
+                    record[node.time] = unwrap(grad), [*map(keep, shares)]
+                else:
+                    record[node.time] = grad, shares
+            return shares
 
-        shown = {parent for node in order if node.note.captured for _, parent in node.parents}
-        return Pass(deliver, vjp, add)
+        return Pass(steps.deliver, vjp, steps.add)
+
+
+def _if_tiny(share: Value) -> Value:
+    return None if share is None or math.prod(share.shape) > TINY else unwrap(share)
 
 
 NOTES = Notes()

@@ -25,7 +25,6 @@ class OnTensors(Observer):
 
     def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
         def vjp(node: Node, grad: Value, parents: Edges) -> Any:
-            shares = node.op.vjp(grad, self._saved_as_tensors(node), parents)
-            return list(zip(parents, shares, strict=True))
+            return node.op.vjp(grad, self._saved_as_tensors(node), parents) if parents else ()
 
         return steps._replace(vjp=vjp)

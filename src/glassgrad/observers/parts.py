@@ -14,6 +14,8 @@ from glassgrad.engine import Edges, Node, Observer, Pass, Value, Variable
 from glassgrad.geometry import Key
 from glassgrad.ops.indexing import PUTS, SMALL, add_at, add_parts, index, is_small_part, view
 
+_ON_PARTS = {index, view, *PUTS}
+
 
 class Parts:
     """A gradient: `rest`, which may be None, plus values at keys. Only the pass holds it."""
@@ -49,8 +51,10 @@ def whole(grad: Value) -> Value:
 
 class ByParts(Observer):
     def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
-        reads = {n for n in order if n.op in (index, view) and is_small_part(n, n.parents[0][1])}
-        writes = {n for n in order if n.op in PUTS and math.prod(n.shape) > SMALL}
+        if len(nodes := [node for node in order if node.op in _ON_PARTS]) < 2:
+            return steps
+        writes = {n for n in nodes if n.op in PUTS and math.prod(n.shape) > SMALL}
+        reads = {n for n in nodes if n.op not in PUTS and is_small_part(n, n.parents[0][1])}
         if len(reads) + len(writes) < 2 or any(node.note.captured for node in order):
             return steps
 
@@ -61,8 +65,10 @@ class ByParts(Observer):
             return steps.deliver(node, whole(grad) if seen else grad)
 
         def vjp(node: Node, grad: Value, parents: Edges) -> Any:
+            if not parents:
+                return ()
             if node in reads:
-                return [(parents[0], Parts(parents[0][1]).add(node.saved[1], whole(grad)))]
+                return [Parts(parents[0][1]).add(node.saved[1], whole(grad))]
             grad = grad if type(grad) is Parts else Parts(node, grad) if node in writes else grad
             if node not in writes or isinstance(grad.gather(), Variable):
                 return steps.vjp(node, whole(grad), parents)
@@ -70,10 +76,10 @@ class ByParts(Observer):
                 grad.rest, grad.own = np.array(grad.rest), True
             # The written values take their part of the gradient, and the earlier ones the rest.
             to_values = steps.vjp(node, grad.rest, [edge for edge in parents if edge[0] == 1])
-            sent = [(edge, np.array(share)) for edge, share in to_values]
+            sent = [*map(np.array, to_values)]
             if parents[0][0] == 0:
                 grad.rest[node.saved[2]] = 0
-                sent.insert(0, (parents[0], grad))
+                sent.insert(0, grad)
             return sent
 
         def add(first: Value, second: Value) -> Value:

@@ -31,6 +31,9 @@ class Targets(Observer):
             return grad
 
         def vjp(node: Node, grad: Value, parents: Edges) -> Any:
-            return steps.vjp(node, grad, wanted[node]) if wanted.get(node) else ()
+            if len(edges := wanted.get(node, ())) == len(parents):
+                return steps.vjp(node, grad, parents)
+            shares = dict(zip(edges, steps.vjp(node, grad, edges), strict=True))
+            return [*map(shares.get, parents)]
 
         return Pass(deliver, vjp, steps.add)

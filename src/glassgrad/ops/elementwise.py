@@ -7,13 +7,16 @@ the vector registers of a kernel.
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from glassgrad import arrays
 from glassgrad.arrays import all_finite
 from glassgrad.engine import SETTING, Kind, Op, Value, unwrap
 from glassgrad.kernels.dispatch import fused
+
+T = TypeVar("T")
 
 # Leaving a function's domain gives NaN or an infinity, which a mask may well be about to drop.
 quiet = np.errstate(all="ignore")
@@ -33,18 +36,21 @@ def elementwise(
     return Op(name, fused(formula), kind, **in_one_pass)
 
 
+def keep(x: T, mask: Any) -> T:
+    """x where the mask is true, and 0 elsewhere even if x is NaN."""
+    if isinstance(x, np.floating) and type(mask) is np.bool_:
+        return x if mask else type(x)(0)
+    return _kept(x, mask)
+
+
 def _keep(x: Any, mask: Any) -> Any:
-    if mask is np.True_:
-        return x
-    if mask is np.False_ and isinstance(x, np.floating):
-        return type(x)(0)
     if type(x) is np.ndarray and x.size > 256 and x.dtype.kind == "f":
         # np.where branches on every element. Multiplying the bits does not, and clears NaN too.
         return (x.view(f"i{x.itemsize}") * mask).view(x.dtype)
     return np.where(mask, x, 0)
 
 
-keep: Op = elementwise("keep", _keep, Kind.MASKS, x=lambda g, mask: keep(g, mask), mask=None)
+_kept: Op = elementwise("keep", _keep, Kind.MASKS, x=lambda g, mask: keep(g, mask), mask=None)
 where = elementwise(
     "where",
     lambda mask, x, y: np.where(mask, x, y),
@@ -56,7 +62,7 @@ where = elementwise(
 
 clone = Op("clone", lambda x: x, Kind.MOVES, x=lambda g: g)
 neg = elementwise("neg", operator.neg, Kind.MOVES, x=lambda g: -g)
-add = Op("add", fused(operator.add), Kind.MOVES, x=lambda g: g, y=lambda g: g)
+add = Op("add", arrays.add, Kind.MOVES, x=lambda g: g, y=lambda g: g)
 sub = Op("sub", fused(operator.sub), Kind.MOVES, x=lambda g: g, y=fused(lambda g: -g))
 mul = elementwise("mul", operator.mul, x=lambda g, y: g * y, y=lambda g, x: g * x)
 div = elementwise(

@@ -102,13 +102,25 @@ def _put(x: Array, values: Any, key: Key) -> Array:
     return out
 
 
+def positions(shape: Shape, strides: Sequence[int], key: Key) -> Array:
+    """The offset of each element that the key picks from an array with these strides."""
+    grids: Any = np.indices(shape, sparse=True)
+    places = np.broadcast_to(0, shape)[key]
+    for grid, stride in zip(grids, strides, strict=True):
+        places = places + np.broadcast_to(grid, shape)[key] * stride
+    return np.asarray(places)
+
+
 def _put_values_rule(g: Value, key: Key) -> Value:
     taken = index(g, key)
     if not may_repeat(key):
         return taken
     # Of several writes to one place only the last has any effect.
-    writes = np.arange(math.prod(taken.shape)).reshape(taken.shape)
-    return keep(taken, _put(np.empty(g.shape, int), writes, key)[key] == writes)
+    places = positions(g.shape, [math.prod(g.shape[a + 1 :]) for a in range(g.ndim)], key)
+    _, from_the_end = np.unique(places.ravel()[::-1], return_index=True)
+    last = np.zeros(places.size, bool)
+    last[places.size - 1 - from_the_end] = True
+    return keep(taken, last.reshape(places.shape))
 
 
 _PUT_RULES = {"x": lambda g, key: put(g, 0, key), "values": _put_values_rule, "key": SETTING}

@@ -8,7 +8,7 @@ from glassgrad.arrays import without_overflow
 from glassgrad.engine import SETTING, Op, Value, Variable
 from glassgrad.geometry import Array, Shape
 from glassgrad.kernels.dispatch import fused
-from glassgrad.ops.elementwise import keep, quiet
+from glassgrad.ops.elementwise import keep
 from glassgrad.ops.softmax import softmax
 
 # The log of a probability p, given that log as computed from the logits. The gradient goes
@@ -22,7 +22,6 @@ log_probability = Op(
 )
 
 
-@quiet
 def _cross_entropy(logits: Array, labels: Array, peak: Array, rest: Array) -> Array:
     picked = logits[np.arange(len(labels)), labels, None]
     loss: Array = np.add.reduce(np.log1p(rest) + (peak - picked), None) / len(labels)

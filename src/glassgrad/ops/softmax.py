@@ -28,7 +28,6 @@ def _weights_apart(x: Any, peak: Any) -> tuple[Any, Any]:
     return weight - top, top
 
 
-@quiet
 def rest_of(x: Array, peak: Array, axes: Axes) -> Any:
     """`sum(exp(x - peak)) - 1`, with the digits that adding the peak's own 1 would round away."""
     below, tops = sum_of(_weights_apart, axes, x, peak)

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from glassgrad.autograd.origin import user_line
-from glassgrad.engine import Observer, Op, observing
+from glassgrad.engine import Observer, Op, Variable, observing
+from glassgrad.observers.notes import Input
 
 
 class Keeper(Observer):
@@ -16,12 +17,12 @@ class Keeper(Observer):
             return
         note = node.note
         note.value, note.origin, note.captured = result._data, user_line(), True
+        for position, arg in enumerate(args):
+            if isinstance(arg, Variable):
+                note.inputs[position] = Input(arg._name, arg._data.shape, arg._data)
         for position, parent in node.parents:
             if parent.op:
                 parent.note.value = args[position]._data
-        for position, given in note.inputs.items():
-            if isinstance(given, tuple):
-                note.inputs[position] = (*given[:2], args[position]._data)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import numpy as np
 from glassgrad.engine import Node, topological_order, unwrap
 from glassgrad.engine.unbroadcast import unbroadcast
 from glassgrad.geometry import Array
+from glassgrad.observers.notes import input_of
 
 
 class Gradient(NamedTuple):
@@ -45,7 +46,7 @@ class Record:
             for position, parent in node.parents:
                 self.users[parent].append(node)
                 # A leaf may have been changed since, so its value is the one that its user noted.
-                if parent.op is None and (used := node.note.inputs[position][2]) is not None:
+                if parent.op is None and (used := input_of(node, position).value) is not None:
                     self.values.setdefault(parent, used)
             tensor: Any = node.variable()
             if node.note.value is not None:

@@ -160,8 +160,9 @@ def cross_entropy(
     plain = weight is None and reduction == "mean" and not label_smoothing
     if plain and _is_usual(input, labels, ignore_index):
         peak, rest = softmax.softmax_parts(input)
-        if all_finite(peak._data):
-            return likelihood.cross_entropy(input, labels, peak._data, rest._data)
+        out = likelihood.cross_entropy(input, labels, peak._data, rest._data)
+        if out._data == out._data:  # An infinite logit gives NaN here, and its limit below.
+            return out
 
     name = "cross_entropy"
     axis = _class_axis(input, name, "Pass the logits: leave the {} out of the model.")

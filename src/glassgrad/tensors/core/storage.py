@@ -21,7 +21,7 @@ class _Reference(weakref.ref[Any]):
     """Equal only to itself. Others compare their tensors, which have their own idea of ==."""
 
     __slots__ = ()
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
 
 class Storage:

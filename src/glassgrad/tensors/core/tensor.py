@@ -201,7 +201,7 @@ class Tensor(Methods):
                 raise TypeError(f"Only floats have gradients, not {self.dtype}. Use .float().")
             node = self._frozen
             if node is None or (node.shape, node.dtype) != (self.shape, self.dtype):
-                node = Node(self)
+                node = Node(self, self._data)
                 node.note, node.hooks = Note(), getattr(self._frozen, "hooks", None)
                 node.note.scope = state.scope
             node.note.name = self._name

@@ -58,7 +58,6 @@ class Viewable(Variable):
     _derived: tuple[Node | None, Node | None]  # of a view: the base's node, and its own from that
     _locked: str | None = None  # the reason, if there is one, why writing would be a mistake
     _logits: Any = None  # see `functions.probabilities`
-    _name: str | None = None
     _label: Any
 
     def _forget(self, storage: Storage) -> None:
@@ -181,11 +180,7 @@ def _positions(x: Viewable, key: Key) -> Array:
     if not any(isinstance(part, np.ndarray) for part in key):
         shown, key = shown[key], (...,)
     first = shown.ctypes.data - _in_rows(base_of(x).shape).ctypes.data
-    places = np.broadcast_to(first, shown.shape)[key]
-    grids: Any = np.indices(shown.shape, sparse=True)
-    for grid, stride in zip(grids, shown.strides, strict=True):
-        places = places + np.broadcast_to(grid, shown.shape)[key] * stride
-    return np.asarray(places)
+    return np.asarray(first + indexing.positions(shown.shape, shown.strides, key))
 
 
 def check_writable(x: Viewable) -> None:
@@ -214,21 +209,18 @@ def check_writable(x: Viewable) -> None:
         raise RuntimeError("An expanded tensor repeats its elements. clone() it to write.")
 
 
-def set_values(x: Viewable, values: Value) -> None:
-    """Give x, and all that share its storage, new values of its shape. The graph stays as it is."""
-    if x._steps:
+def set_values(x: Viewable, values: Value, base: bool = False) -> None:
+    """Give x, or its `base`, new values. All that share the storage see them. The graph stays."""
+    if x._steps and not base:
         return _write_part(detach(x), (...,), x._wrap(unwrap(values)))
-    return _replace_base(x, values)
-
-
-def _replace_base(x: Viewable, values: Value) -> None:
     for observer in state.observers:
         observer.write(x, values)
-    data = unwrap(values)
+    data = values._data if isinstance(values, Variable) else values
     if x._base is None:
         x._data, x._logits = data, None
     else:
         x._base.storage.replace(data)
+    return None
 
 
 def _move_base(x: Viewable, node: Node | None) -> None:
@@ -247,7 +239,7 @@ def write(x: T, values: Viewable, key: Key | None = None) -> T:
         _write_part(x, (...,) if key is None else key, values)
         return x
     recorded = is_tracked(x) or is_tracked(values)
-    _replace_base(x, values)
+    set_values(x, values)
     if recorded:
         _move_base(x, values._node)
     return x
@@ -269,7 +261,7 @@ def _write_part(x: Viewable, key: Key, values: Viewable) -> None:
     if functional:
         old = x._wrap(base.storage.read(), base.node)
         new = indexing.put(shaping.reshape(old, (1,)) if flat else old, values, key_in_base)
-        _replace_base(x, new := shaping.reshape(new, ()) if flat else new)
+        set_values(x, new := shaping.reshape(new, ()) if flat else new, base=True)
     else:
         data = values._data
         values = x._wrap(data, values._node)  # It may be a view that this very write outdates.

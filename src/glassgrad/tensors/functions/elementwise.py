@@ -30,8 +30,15 @@ _NUMBERS = float, int
 _LEAST, _MOST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
-def _arithmetic(op: Op, x: Any, y: Any) -> Tensor:
-    """`op` on a `pair`. NumPy would round a Python number to the tensor's dtype first."""
+def _arithmetic(op: Op, x: Any, y: Any, floats: bool = False) -> Tensor:
+    """`op` on two operands. NumPy would round a Python number to the tensor's dtype first."""
+    if (
+        isinstance(y, Tensor)
+        and isinstance(x, Tensor)
+        and x._data.dtype is y._data.dtype is float32
+    ):
+        return op.__call__(x, y)  # the usual case, by the quickest way
+    x, y = pair(x, y, floats)
     if type(y) in _NUMBERS:
         number, dtype = y, x._data.dtype
     elif type(x) in _NUMBERS:
@@ -45,21 +52,20 @@ def _arithmetic(op: Op, x: Any, y: Any) -> Tensor:
 
 
 @halves_in_float32
-def _add_scaled(x: Operand, y: Operand, alpha: float) -> Tensor:
+def _add_scaled(x: Operand, y: Operand, *, alpha: float) -> Tensor:
     return add(x, mul(y, alpha))
 
 
 def add(x: Operand, y: Operand, *, alpha: float = 1) -> Tensor:
     """`x + alpha * y`."""
-    left, right = pair(x, y)
-    return _arithmetic(ops.add, left, right) if alpha == 1 else _add_scaled(left, right, alpha)
+    return _arithmetic(ops.add, x, y) if alpha == 1 else _add_scaled(*pair(x, y), alpha=alpha)
 
 
 def sub(x: Operand, y: Operand, *, alpha: float = 1) -> Tensor:
     """`x - alpha * y`."""
     left, right = pair(x, y)
     if alpha != 1:
-        return _add_scaled(left, right, -alpha)
+        return _add_scaled(left, right, alpha=-alpha)
     result = _arithmetic(ops.sub, left, right)
     if type(left) in _NUMBERS and left == 1:
         probabilities.carry_to_complement(right, result)
@@ -68,14 +74,14 @@ def sub(x: Operand, y: Operand, *, alpha: float = 1) -> Tensor:
 
 def mul(x: Operand, y: Operand) -> Tensor:
     """`x * y`."""
-    return _arithmetic(ops.mul, *pair(x, y))
+    return _arithmetic(ops.mul, x, y)
 
 
 def div(x: Operand, y: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """`x / y`. Integers give float32, unless `rounding_mode` is "floor" or "trunc"."""
     if rounding_mode is not None:
         return _rounded_quotient(x, y, rounding_mode)
-    return _arithmetic(ops.div, *pair(x, y, True))
+    return _arithmetic(ops.div, x, y, True)
 
 
 def _checked_divisor(x: Operand, y: Operand) -> tuple[Any, Any]:
@@ -133,8 +139,9 @@ def _unary(op: Op, convert: Callable[[Any], Tensor], doc: str) -> Callable[[Oper
     widening = halves_in_float32(op)
 
     def function(x: Operand) -> Tensor:
-        x = convert(x)
-        return widening(x) if x._data.dtype is float16 else op(x)
+        if isinstance(x, Tensor) and x._data.dtype is float32:
+            return op.__call__(x)
+        return widening(convert(x))
 
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = doc
@@ -182,7 +189,7 @@ _atan2, _logaddexp = halves_in_float32(ops.atan2), halves_in_float32(activations
 
 def atan2(y: Operand, x: Operand) -> Tensor:
     """The angle of the point (x, y). Its gradient at the origin is 0."""
-    return _arithmetic(_atan2, *pair(y, x, True))
+    return _arithmetic(_atan2, y, x, True)
 
 
 def logaddexp(x: Operand, y: Operand) -> Tensor:

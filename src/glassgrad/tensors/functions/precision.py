@@ -51,12 +51,13 @@ def loss(function: F) -> F:
     """`halves_in_float32`. A float32 loss that is not finite is also tried in float64, since one
     example's loss may overflow where the mean does not."""
 
-    @halves_in_float32
     @functools.wraps(function)
     @np.errstate(all="ignore")
     def call(*args: Any, **options: Any) -> Any:
+        if (dtype := _dtype_of(args, options)) is float16:
+            return _widened(call, float32, args, options)
         out = function(*args, **options)
-        if all_finite(out._data) or _dtype_of(args, options) is not float32:
+        if all_finite(out._data) or dtype is not float32:
             return out
         return _widened(function, float64, args, options)
 
