@@ -154,3 +154,13 @@ def test_a_models_log_of_numbers_is_not_searched_for_layers(entry):
         return work(model.zero_grad)[0]
 
     assert calls(4000) == calls(100)
+
+
+def test_a_view_of_a_view_costs_the_same_at_any_depth():
+    def calls(depth):
+        rest = gg.ones(1000)
+        for _ in range(depth):
+            rest = rest[1:].reshape(-1)
+        return work(lambda: rest[1:].reshape(-1))[0]
+
+    assert calls(500) == calls(5)

@@ -65,7 +65,7 @@ def test_a_threshold_is_suggested_only_where_there_is_one(f, slope, threshold):
 
 
 def test_a_function_checked_by_itself_is_traced_to_its_backward():
-    origin = failure(check_gradients, Doubled, **UNSHRUNK).blamed.origin
+    origin = failure(check_gradients, Doubled, **UNSHRUNK).blamed.note.origin
     assert re.search(r"specimens\.py:\d+: Wrapped\.backward$", origin)
 
 

@@ -41,14 +41,14 @@ def backpropagate(grads: dict[Node, Value], observers: Sequence[Observer] = ()) 
     steps = Pass(deliver, vjp, arrays.add)
     for observer in observers:  # Each may wrap those three functions. The loop does not know.
         steps = observer.backward(order, steps)
-    to_variable, to_parents, add = steps
+    deliver_to, vjp_of, add = steps
 
     for node in reversed(order):
         # Every user of this node was made later and has had its turn, so its sum is complete.
         if (grad := grads.pop(node, None)) is None:
             continue
-        grad = to_variable(node, grad)
-        shares = to_parents(node, grad, node.parents)
+        grad = deliver_to(node, grad)
+        shares = vjp_of(node, grad, node.parents)
         for (_, parent), share in zip(node.parents, shares):  # noqa: B905
             if share is not None:
                 if share.shape != parent.shape or share.dtype is not parent.dtype:

@@ -26,7 +26,7 @@ class Variable:
 
     # Make a variable around an array, without copying it.
     _wrap: Callable[..., Any]
-    # Make one that holds a gradient, and add a further gradient to such a one.
+    # Make one that holds a gradient, and `+=` a further gradient to such a one.
     _from_gradient: Callable[..., Any]
     _plus_gradient: Callable[..., Any]
 

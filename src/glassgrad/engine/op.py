@@ -27,11 +27,16 @@ class Rule:
     def __init__(self, function: Callable[..., Value], arguments: Sequence[str]) -> None:
         self.function = function
         slots = [*arguments, "out", "shape", "g"]
+        names = inspect.signature(function).parameters
+        if unknown := names.keys() - slots:
+            raise TypeError(f"A rule can read {slots}, but not {sorted(unknown)}.")
         # The parameters as positions in that list, and those of them that forward must save.
-        self.reads = [slots.index(name) for name in inspect.signature(function).parameters]
+        self.reads = [slots.index(name) for name in names]
         self.keeps = [slot for slot in self.reads if slot <= len(arguments)]
-        # Most rules read g and at most one saved value, and are quicker to call directly.
-        self.pick = None if self.reads[1:] == self.keeps[:1] else itemgetter(*self.reads)
+        # Picks the parameters out of the slots. None for `function(g)` and `function(g, saved)`,
+        # which most rules are, and which are quicker to call directly.
+        direct = self.reads == [len(slots) - 1, *self.keeps[:1]]
+        self.pick = None if direct else itemgetter(*self.reads)
 
 
 class Op:
@@ -50,6 +55,10 @@ class Op:
         self, name: str, forward: Callable[..., Any], kind: Kind = Kind.MIXES, /, **rules: Any
     ) -> None:
         self.name, self.forward, self.kind, self.arguments = name, forward, kind, tuple(rules)
+        code = getattr(inspect.unwrap(forward), "__code__", None)
+        own = code.co_varnames[: len(rules)] if code else ()
+        if set(own) == set(rules) and own != self.arguments:
+            raise TypeError(f"{name} takes {own}, so its rules must come in that order.")
         given = dict(enumerate(rules.values()))
         self.rules = {
             at: Rule(rule, self.arguments) for at, rule in given.items() if callable(rule)
@@ -86,6 +95,8 @@ class Op:
 
     def save(self, values: list[Any], parents: Edges) -> Any:
         """Of the arguments and the result, keep only what the parents' rules will read."""
+        if len(values) != len(self.arguments) + 1:
+            raise TypeError(f"{self.name} must be given all of {self.arguments}, and no more.")
         saved = [None] * len(values)
         for position, _ in parents:
             for slot in self.rules[position].keeps:

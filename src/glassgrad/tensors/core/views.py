@@ -56,6 +56,7 @@ class Viewable(Variable):
     _base: Base | None = None
     _steps: Steps = None
     _derived: tuple[Node | None, Node | None]  # of a view: the base's node, and its own from that
+    _layout: tuple[Steps, Array] | None = None  # `layout` after the earlier of its steps
     _locked: str | None = None  # the reason, if there is one, why writing would be a mistake
     _logits: Any = None  # see `functions.probabilities`
     _label: Any
@@ -97,9 +98,11 @@ def is_tracked(value: Any) -> bool:
     return isinstance(value, Variable) and value._node is not None and state.recording
 
 
-def replay(steps: Steps, value: Value, apply: Callable[..., Value] = Op.__call__) -> Value:
+def replay(
+    steps: Steps, value: Value, apply: Callable[..., Value] = Op.__call__, done: Steps = None
+) -> Value:
     chain = []
-    while steps:
+    while steps and steps is not done:
         op, argument, steps = steps
         chain.append((op, argument))
     for op, argument in reversed(chain):
@@ -114,8 +117,9 @@ def base_of(x: Viewable) -> Base:
     return x._base  # type: ignore[return-value]
 
 
-def _join(x: T, base: Base, steps: Steps, locked: str | None) -> T:
-    x._base, x._steps, x._derived, x._locked = base, steps, (base.node, x._node), locked
+def _join(x: T, base: Base, steps: Steps, source: Viewable) -> T:
+    x._base, x._steps, x._derived = base, steps, (base.node, x._node)
+    x._locked, x._layout = source._locked, source._layout
     base.storage.enrol(x)
     return x
 
@@ -124,14 +128,14 @@ def detach(x: T, cut: bool = False) -> T:
     """The elements of x, in the same storage, with no graph."""
     old, twin = base_of(x), x._wrap(x._data)
     tensor = NoneType if x._steps else weakref.ref(twin)
-    return _join(twin, Base(old.storage, old.shape, None, tensor, cut), x._steps, x._locked)  # type: ignore[no-any-return]
+    return _join(twin, Base(old.storage, old.shape, None, tensor, cut), x._steps, x)  # type: ignore[no-any-return]
 
 
 def view(x: T, op: Op, argument: Any) -> T:
     """`op(x, argument)`, where the op only shows x's elements in another arrangement."""
     if x._node is not None and not state.recording:
         x = detach(x, cut=True)
-    return _join(op(x, argument), base_of(x), (op, argument, x._steps), x._locked)
+    return _join(op(x, argument), base_of(x), (op, argument, x._steps), x)
 
 
 def set_node(x: Viewable, node: Node | None) -> None:
@@ -150,7 +154,7 @@ def part_from_storage(x: Viewable, values: Array) -> None:
     node = x._node
     if x._base is not None and not x._steps:
         x._base.tensor = NoneType
-    x._steps, x._logits, x._data, x._node = None, None, values, node
+    x._steps, x._layout, x._logits, x._data, x._node = None, None, None, values, node
     vars(x).pop("_base", None)
 
 
@@ -171,7 +175,9 @@ def _in_rows(shape: Shape) -> Array:
 
 def layout(x: Viewable) -> Array:
     """An array never to be read, with the strides that x would have if its base were contiguous."""
-    return replay(x._steps, _in_rows(base_of(x).shape), _in_same_memory)  # type: ignore[no-any-return]
+    done, shown = x._layout or (None, _in_rows(base_of(x).shape))
+    x._layout = x._steps, replay(x._steps, shown, _in_same_memory, done)
+    return x._layout[1]
 
 
 def _positions(x: Viewable, key: Key) -> Array:
