@@ -227,14 +227,15 @@ def mend_weights(out: Array, errors: Array, least: Array, x: Array, y: Array, wi
     images = np.argsort(-np.abs(y[:, rows // 2, y.shape[2] // 2]).sum(1), stable=True)
     lines = (images[:, None] * rows + (np.arange(rows, dtype=np.int64) + rows // 2) % rows).ravel()
     sizes = *x.shape[1:], *y.shape[1:], windows.size[1], *windows.stride, *windows.before
-    for part in np.split(lines, [len(lines) // 128 + 1, len(lines) // 16 + 1]):
+    few, more = len(lines) // 128 + 1, len(lines) // 16 + 1
+    for part in lines[:few], lines[few:more], lines[more:]:
         if not len(entries):
             break
         if SLOWER * len(entries) * len(part) > out.size * len(lines):
             return False
         arguments = x, y, enough, totals, entries, len(entries), part, len(part), *sizes
         launch(_add_terms(FLOAT32), -(-len(entries) // ENTRIES_A_TASK), *arguments)
-        unsettled = enough > 0
+        unsettled = np.flatnonzero(enough > 0)
         entries, enough, totals = entries[unsettled], enough[unsettled], totals[unsettled]
     out.put(entries, totals)
     return True

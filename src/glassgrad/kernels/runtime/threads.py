@@ -5,7 +5,8 @@ step launches a hundred short kernels. So the workers here are Python threads th
 in compiled code, without the GIL, and go to sleep when none has come for a few milliseconds.
 
 Each thread starts on its own share of the tasks, so that it meets the data that it left in its
-cache, and then helps with the others'. No result depends on which thread did a task.
+cache, and then helps with the others'. Every other long job goes backward, and so begins where the
+last one ended. No result depends on which thread did a task, or when.
 """
 
 import atexit
@@ -34,7 +35,7 @@ from glassgrad.kernels.dispatch import MOST_THREADS, get_num_threads
 
 # The board that the threads share. Words that different threads write are 128 bytes apart.
 LINE = 16
-EPOCH, KERNEL, WORDS, TASKS, TEAM, QUIT = range(6)  # EPOCH is odd while a job is open
+EPOCH, KERNEL, WORDS, TASKS, TEAM, QUIT, BACK = range(7)  # EPOCH is odd while a job is open
 TAKEN, ASLEEP, YIELD = range(LINE, LINE + 3)
 HELPING = 2 * LINE
 NEXT = 3 * LINE  # then a line for each thread: the next task of its share
@@ -49,10 +50,13 @@ def work(board: Any, thread: int) -> None:
     turn = 0
     while thread < team and turn < team:
         owner = (thread + turn) % team
-        end = tasks * (owner + 1) // team
+        first, end = tasks * owner // team, tasks * (owner + 1) // team
         start = fetch_add(board, NEXT + owner * LINE, bite)
         if start < end:
-            do_tasks(board[KERNEL], start, min(start + bite, end), thread, board[WORDS])
+            stop = min(start + bite, end)
+            if board[BACK]:
+                start, stop = first + end - stop, first + end - start
+            do_tasks(board[KERNEL], start, stop, thread, board[WORDS])
         else:
             turn += 1
 
@@ -65,6 +69,7 @@ def _launch(words: Any) -> None:
         do_tasks(kernel, 0, tasks, 0, args)
         return
     board[KERNEL], board[WORDS], board[TASKS], board[TEAM] = kernel, args, tasks, team
+    board[BACK] ^= tasks >= 4 * team
     for thread in range(team):
         board[NEXT + thread * LINE] = tasks * thread // team
     fetch_add(board, EPOCH, 1)
