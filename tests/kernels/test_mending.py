@@ -79,6 +79,13 @@ def test_outputs_and_the_gradient_of_the_input(channels, size, stride):
     check(lambda y, w: conv_to_input(y, w, windows, 1, shape), gradients, weights)
 
 
+def test_copies_of_a_channel_are_found_among_the_phases_of_a_stride():
+    sizes = np.tile(np.float32([[9], [6], [5], [4]]), (8, 1))
+    before = sizes.copy()
+    mending.allow_for_copies(sizes)
+    assert (sizes >= 7**2 * before).all()
+
+
 @layers
 @runs("winograd.to_weight")  # It leaves the sparsest to the direct product.
 def test_the_gradient_of_the_weights(channels, size, stride):

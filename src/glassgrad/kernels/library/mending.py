@@ -45,8 +45,10 @@ def allow_for_copies(sizes: Array) -> None:
 
     Adding one number again and again rounds the same way each time, so the errors do not average.
     """
-    if np.count_nonzero(sizes[:16][1:] == sizes[:16][:-1]):
-        alike = (sizes[1:] == sizes[:-1]) & (sizes[1:] > 0)
+    head = sizes[:24]  # With a stride, copies take turns with those of other taps.
+    if np.count_nonzero((head[1:] == head[:-1]) | (head[1:] == head[0])):
+        ranked = np.sort(sizes, 0)
+        alike = (ranked[1:] == ranked[:-1]) & (ranked[1:] > 0)
         sizes *= np.maximum(alike.sum(0, FLOAT32), 1) ** 2
 
 
