@@ -118,3 +118,10 @@ def test_batches_count_for_what_the_loss_divided_by(loss, one_hot):
 def test_scores_that_would_be_misreported_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         gg.evaluate(nn.Identity(), (UNIT, LABELS), **options)
+
+
+@pytest.mark.parametrize("pick", [lambda out: out[:, 0], lambda out: out[[0, 1], [0, 0]]])
+def test_a_column_of_a_linear_layers_output_is_read_as_logits(pick):
+    weight = gg.tensor([[0.25]], requires_grad=True)
+    output = pick(gg.tensor([[1.0], [3.0]]) @ weight)
+    assert accuracy(output, [1, 1]) == 1

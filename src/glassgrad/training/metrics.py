@@ -9,7 +9,7 @@ from glassgrad.tensors.core.tensor import Operand, as_tensor
 # A sum of probabilities can round to a little more than 1.
 _ROUNDING = 1e-6
 _LINEAR = {"linear", "matmul", "conv2d", "conv_transpose2d"}
-_REARRANGING = {"reshape", "index", "permute", "clone", "cast"}
+_REARRANGING = {"reshape", "index", "slice", "permute", "clone", "cast"}
 
 
 class AmbiguousOutput(ValueError):
