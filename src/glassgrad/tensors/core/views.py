@@ -7,6 +7,7 @@ its node if the write is recorded. Each view takes those steps again when it is 
 from __future__ import annotations
 
 import functools
+import math
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -162,7 +163,7 @@ def _in_same_memory(op: Op, array: Array, argument: Any) -> Any:
     """A step with none of the copying that its op may choose. ValueError if it cannot be done."""
     if op is indexing.view:
         return array[argument]
-    if op is shaping.reshape or (op is shaping.broadcast and np.prod(argument) == array.size):
+    if op is shaping.reshape or (op is shaping.broadcast and math.prod(argument) == array.size):
         return array.reshape(argument, copy=False)
     return np.einsum("...ii->...i", array) if op is indexing.diagonal else op(array, argument)
 
@@ -254,7 +255,7 @@ def write(x: T, values: Viewable, key: Key | None = None) -> T:
 def _write_part(x: Viewable, key: Key, values: Viewable) -> None:
     base, steps, dtype = base_of(x), x._steps, values._data.dtype
     recorded = is_tracked(x) or is_tracked(values)
-    functional = is_watched() or (recorded and np.prod(base.shape) <= indexing.SMALL)
+    functional = is_watched() or (recorded and math.prod(base.shape) <= indexing.SMALL)
     flat = False
     if not steps or not (recorded or functional):
         key_in_base = key
