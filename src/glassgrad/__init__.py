@@ -32,8 +32,8 @@ from glassgrad.tensors.functions.creation import *
 from glassgrad.tensors.functions.diagonals import *
 from glassgrad.tensors.functions.einsum import einsum as einsum
 from glassgrad.tensors.functions.elementwise import *
-from glassgrad.tensors.functions.gradients import inference_mode as inference_mode
-from glassgrad.tensors.functions.gradients import is_grad_enabled as is_grad_enabled
+from glassgrad.engine.mode import inference_mode as inference_mode
+from glassgrad.engine.mode import is_grad_enabled as is_grad_enabled
 from glassgrad.tensors.functions.indexing import *
 from glassgrad.tensors.functions.matrices import *
 from glassgrad.tensors.functions.reducing import *

@@ -13,7 +13,7 @@ def large_arrays_kept(loss):
     nodes = topological_order([loss._node])
     kept = [node.note.value for node in nodes]
     kept += [getattr(given, "value", None) for node in nodes for given in node.note.inputs]
-    kept += [array for grad, sent in loss._node.note.record.values() for array in (grad, *sent)]
+    kept += [array for arrays in loss._node.note.record.values() for array in arrays]
     return [array for array in kept if array is not None and array.size > 16]
 
 

@@ -72,3 +72,13 @@ class set_grad_enabled(Recording):
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         self.__exit__()
         return Recording(self.on)(function)
+
+
+def inference_mode(mode: Any = True) -> Any:
+    """`no_grad`; or, with a `mode` of False, `enable_grad`."""
+    return no_grad(mode) if callable(mode) else Recording(not mode)
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread is recording."""
+    return state.recording

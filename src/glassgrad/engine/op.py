@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from operator import itemgetter
 from typing import Any, TypeVar, overload
 
 from glassgrad.engine.graph import Edges, Node, Value, Variable
@@ -33,10 +32,8 @@ class Rule:
         # The parameters as positions in that list, and those of them that forward must save.
         self.reads = [slots.index(name) for name in names]
         self.keeps = [slot for slot in self.reads if slot <= len(arguments)]
-        # Picks the parameters out of the slots. None for `function(g)` and `function(g, saved)`,
-        # which most rules are, and which are quicker to call directly.
-        direct = self.reads == [len(slots) - 1, *self.keeps[:1]]
-        self.pick = None if direct else itemgetter(*self.reads)
+        # Most rules are `function(g)` or `function(g, saved)`, and are quickest to call as such.
+        self.is_short = self.reads == [slots.index("g"), *self.keeps[:1]]
 
 
 class Op:
@@ -74,13 +71,14 @@ class Op:
     def __call__(self, *args: Any) -> Any:
         # Take the arrays out of the variables. Those that need a gradient become parents.
         values: list[Any] = []
-        parents, variable = [], None
+        parents, variable, position = [], None, 0
         for arg in args:
             if isinstance(arg, Variable):
                 variable, node, arg = arg, arg._node, arg._data
-                if node is not None and len(values) not in self.without_gradient:
-                    parents.append((len(values), node))
+                if node is not None and position not in self.without_gradient:
+                    parents.append((position, node))
             values.append(arg)
+            position += 1  # noqa: SIM113
 
         out = self.forward(*values)
         if variable is None:
@@ -108,12 +106,13 @@ class Op:
         shares = []
         for position, parent in parents:
             rule = self.rules[position]
-            if rule.pick:
-                shares.append(rule.function(*rule.pick((*saved, parent.shape, g))))
+            if not rule.is_short:
+                slots = *saved, parent.shape, g
+                shares.append(rule.function(*map(slots.__getitem__, rule.reads)))
+            elif rule.keeps:
+                shares.append(rule.function(g, saved[rule.keeps[0]]))
             else:
-                shares.append(
-                    rule.function(g, saved[rule.keeps[0]]) if rule.keeps else rule.function(g)
-                )
+                shares.append(rule.function(g))
         return shares
 
     def __repr__(self) -> str:

@@ -41,3 +41,6 @@ class RefusingFreed(Observer):
     def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
         refuse_freed(order)
         return steps
+
+
+FREEING, REFUSING_FREED = Freeing(), RefusingFreed()

@@ -6,8 +6,7 @@ gradient that merely happens to be 0 is no such proof, as `sqrt(x) ** 2` at 0 sh
 dropped elements are traced through the graph. That is done only once a gradient is not finite.
 """
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,42 +22,38 @@ MASKS, MOVES, SCALES, MIXES = Kind.MASKS, Kind.MOVES, Kind.SCALES, Kind.MIXES
 class Masks(Observer):
     """Finds the nodes whose every use passes through a mask, and which elements are used."""
 
-    def __init__(self, roots: Sequence[Node]) -> None:
+    def __init__(self, roots: Iterable[Node]) -> None:
         self.used: dict[Node, Array] = {}
         self.whole = set(roots)
+        # The nodes to trace through, last first, with what they saved: the pass will free that.
+        self.traced: dict[Node, Any] = {}
 
     def backward(self, order: Sequence[Node], steps: Pass) -> Pass:
-        if not any(node.op and node.op.kind is MASKS for node in reversed(order)):
-            return steps
-        # The pass is about to free what tracing may need.
-        self.order, inner = order, steps.vjp
-        self.saved = {n: n.saved for n in order if n.op and n.op.kind in (MASKS, MOVES)}
+        whole, traced, inner, at_risk = self.whole, self.traced, steps.vjp, set()
+        for node in reversed(order):
+            kind = node.op.kind if node.parents else MIXES
+            if kind is MIXES or (kind is not MASKS and node in whole):
+                for _, parent in node.parents:
+                    whole.add(parent)
+            elif kind is SCALES:
+                traced[node] = None
+                at_risk.add(node)
+            else:
+                traced[node] = node.saved
 
         def vjp(node: Node, grad: Value, parents: Edges) -> Any:
             shares = inner(node, grad, parents)
-            if parents and node.op.kind is SCALES:
+            if node in at_risk:
                 for share in shares:
                     if not isinstance(share, np.generic) or share != share:
                         return [self._repaired(node, share) for share in shares]
             return shares
 
-        return Pass(steps.deliver, vjp, steps.add)
-
-    @functools.cached_property
-    def steps(self) -> list[Node]:
-        """The nodes to trace through. This also finds those that are used `whole`."""
-        steps = []
-        for node in reversed(self.order):
-            kind = node.op.kind if node.op else MIXES
-            if kind is MIXES or (kind is not MASKS and node in self.whole):
-                self.whole.update([parent for _, parent in node.parents])
-            else:
-                steps.append(node)
-        return steps
+        return Pass(steps.deliver, vjp, steps.add) if at_risk else steps
 
     def _repaired(self, node: Node, grad: Value) -> Value:
         """`grad`, which a node is about to send, with 0 for the elements that were dropped."""
-        if not self.steps or node in self.whole or all_finite(unwrap(grad)):
+        if all_finite(unwrap(grad)):
             return grad
         if not self.used:
             self._trace()
@@ -66,8 +61,7 @@ class Masks(Observer):
 
     def _trace(self) -> None:
         """Send ones backward, as if they were gradients. Where none arrives, nothing is used."""
-        for node in self.steps:
-            saved = self.saved.get(node)
+        for node, saved in self.traced.items():
             if saved is None and node.op.kind is not SCALES:
                 # Freed by an earlier pass, and so on no path that this one follows.
                 self.whole.update([parent for _, parent in node.parents])

@@ -33,7 +33,7 @@ class Note:
     large = False  # whether an argument is
     inputs: Any = ()  # for `input_of`
     # Of the latest pass through the node, by each node's time: its gradient and its shares.
-    record: dict[int, tuple[Value, Sequence[Value]]] | None = None
+    record: dict[int, tuple[Value, ...]] | None = None
 
 
 def input_of(node: Node, position: int) -> Any:
@@ -80,7 +80,7 @@ class Notes(Observer):
             shares, note = inner(node, grad, parents), node.note
             if not parents:
                 if node in captured or math.prod(node.shape) <= TINY:
-                    record[node.time] = unwrap(grad), ()
+                    record[node.time] = (unwrap(grad),)
                 return shares
             note.record = record
             if note.captured:
@@ -88,9 +88,9 @@ class Notes(Observer):
             if note.value is not None:
                 if note.large or isinstance(grad, Variable):
                     keep = unwrap if note.captured else _if_tiny
-                    record[node.time] = unwrap(grad), [*map(keep, shares)]
+                    record[node.time] = unwrap(grad), *map(keep, shares)
                 else:
-                    record[node.time] = grad, shares
+                    record[node.time] = grad, *shares
             return shares
 
         return Pass(steps.deliver, vjp, steps.add)

@@ -94,3 +94,6 @@ class ByParts(Observer):
             return first
 
         return Pass(deliver, vjp, add)
+
+
+BY_PARTS = ByParts()

@@ -38,7 +38,7 @@ def elementwise(
 
 def keep(x: T, mask: Any) -> T:
     """x where the mask is true, and 0 elsewhere even if x is NaN."""
-    if isinstance(x, np.floating) and type(mask) is np.bool_:
+    if type(mask) is np.bool_ and isinstance(x, np.floating):
         return x if mask else type(x)(0)
     return _kept(x, mask)
 

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.arrays import without_overflow
+from glassgrad.arrays import sum_of, without_overflow
 from glassgrad.engine import SETTING, Op, Value, Variable
 from glassgrad.geometry import Array, Shape
 from glassgrad.kernels.dispatch import fused
 from glassgrad.ops.elementwise import keep
 from glassgrad.ops.softmax import softmax
+from glassgrad.ops.variants import Untracked
 
 # The log of a probability p, given that log as computed from the logits. The gradient goes
 # through p, as the program reads, except where p is too `small` to carry it.
@@ -22,38 +23,38 @@ log_probability = Op(
 )
 
 
-def _cross_entropy(logits: Array, labels: Array, peak: Array, rest: Array) -> Array:
+def _odds(logits: Any, picked: Any, labels: Any, classes: Any, own: Any = 0) -> Any:
+    """Each class's probability over that of the label, which itself gets `own`."""
+    return np.where(labels == classes, own, np.exp(logits - picked))
+
+
+@Untracked
+def odds_against(logits: Array, labels: Array) -> tuple[Array, ...]:
+    """(1 - p) / p for each row's label, which keeps its digits as p nears 1; and what it read."""
     picked = logits[np.arange(len(labels)), labels, None]
-    loss: Array = np.add.reduce(np.log1p(rest) + (peak - picked), None) / len(labels)
-    return loss
+    read = picked, labels.astype(logits.dtype)[:, None], np.arange(logits.shape[1], dtype=logits.dtype)
+    return sum_of(_odds, (1,), logits, *read), *read
 
 
-@fused
-def _excess(logits: Any, peak: Any, rest: Any, labels: Any, classes: Any, g: Any) -> Any:
-    """The softmax less the one-hot label, in an order that keeps a small difference."""
-    chosen = labels == classes
-    return (np.exp(logits - peak) - chosen - rest * chosen) * g
+_excess = fused(lambda scale, *odds: _odds(*odds) * scale)
 
 
-def _cross_entropy_rule(g: Value, logits: Value, labels: Array, peak: Array, rest: Array) -> Value:
-    classes = np.arange(logits.shape[1], dtype=peak.dtype)
+def _cross_entropy_rule(
+    g: Value, logits: Value, odds: Array, picked: Array, labels: Array, classes: Array
+) -> Value:
+    """The softmax less the one-hot label."""
     if isinstance(logits, Variable):
-        # The parts depend on the logits. Taken as constants they would spoil the second derivative.
-        return (softmax(logits, (1,)) - (labels[:, None] == np.arange(len(classes)))) * (
-            g / len(labels)
-        )
-    column = labels.astype(peak.dtype)[:, None]
-    return _excess(logits, peak, rest, column, classes, g / len(labels) / (1 + rest))
+        # The odds depend on the logits. Taken as constants they would spoil the second derivative.
+        return (softmax(logits, (1,)) - np.equal(labels, classes)) * (g / len(odds))
+    return _excess(g / len(odds) / (1 + odds), logits, picked, labels, classes, -odds)
 
 
-# The mean loss of a matrix of logits with a label for each row, given its `softmax_parts`.
+# The mean loss of a matrix of logits with a label for each row, given what `odds_against` found.
 cross_entropy = Op(
     "cross_entropy",
-    _cross_entropy,
+    lambda logits, odds, *_: np.add.reduce(np.log1p(odds), None) / len(odds),
     logits=_cross_entropy_rule,
-    labels=None,
-    peak=None,
-    rest=None,
+    **dict.fromkeys(["odds", "picked", "labels", "classes"]),
 )
 
 

@@ -11,7 +11,6 @@ from glassgrad.geometry import Array, Axes
 from glassgrad.kernels.dispatch import fused
 from glassgrad.ops.elementwise import quiet, where
 from glassgrad.ops.reductions import largest, total, total_of
-from glassgrad.ops.variants import Untracked
 
 _shifted_exp = fused(lambda x, shift: np.exp(x - shift))
 _subtract_both = fused(lambda x, first, second: x - first - second)
@@ -28,17 +27,10 @@ def _weights_apart(x: Any, peak: Any) -> tuple[Any, Any]:
     return weight - top, top
 
 
-def rest_of(x: Array, peak: Array, axes: Axes) -> Any:
+def _rest_of(x: Array, peak: Array, axes: Axes) -> Any:
     """`sum(exp(x - peak)) - 1`, with the digits that adding the peak's own 1 would round away."""
     below, tops = sum_of(_weights_apart, axes, x, peak)
     return below + (tops - 1)
-
-
-@Untracked
-def softmax_parts(x: Array) -> tuple[Array, Array]:
-    """For each row of a matrix its largest logit, and the `rest_of` its weights."""
-    peak = largest(x, (1,))
-    return peak, rest_of(x, peak, (1,))
 
 
 def _at_the_limit(x: Value, infinite: Array, peak: Array) -> Value:
@@ -65,13 +57,13 @@ def _softmax(x: Array, axes: Axes) -> Array:
 @quiet
 def _log_softmax(x: Array, axes: Axes) -> Any:
     x, peak = _with_peak(x, axes)
-    return _subtract_both(x, peak, np.log1p(rest_of(x, peak, axes)))
+    return _subtract_both(x, peak, np.log1p(_rest_of(x, peak, axes)))
 
 
 @quiet
 def _logsumexp(x: Array, axes: Axes) -> Any:
     peak = _peak(x, axes)
-    return np.where(np.isinf(peak), peak, peak + np.log1p(rest_of(x, peak, axes)))
+    return np.where(np.isinf(peak), peak, peak + np.log1p(_rest_of(x, peak, axes)))
 
 
 _product = fused(operator.mul)

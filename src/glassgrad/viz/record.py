@@ -56,7 +56,7 @@ class Record:
             if self.went_back and tensor is not None and tensor.grad is not None:
                 self.held[node] = unwrap(tensor.grad)
             if node.time in of_pass:
-                self.grads[node], shares = of_pass[node.time]
+                self.grads[node], *shares = of_pass[node.time]
                 self.sent[node] = [*map(_as_received, shares, node.parents)]
 
     def gradient(self, node: Node) -> Gradient | None:

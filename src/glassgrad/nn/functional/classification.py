@@ -26,6 +26,8 @@ from glassgrad.tensors.functions.precision import loss
 _ONE = 1 + 1e-6
 # As in PyTorch, the slope of binary cross-entropy stops growing at this probability.
 _FLOOR = 1e-12
+# Against a label. Longer odds, and infinite logits, take the way through the log-softmax.
+_MOST_ODDS = 1e20
 
 
 def _refuse_probabilities(input: Tensor, function: str, remedy: str) -> None:
@@ -159,10 +161,9 @@ def cross_entropy(
     labels = target._data
     plain = weight is None and reduction == "mean" and not label_smoothing
     if plain and _is_usual(input, labels, ignore_index):
-        peak, rest = softmax.softmax_parts(input)
-        out = likelihood.cross_entropy(input, labels, peak._data, rest._data)
-        if out._data == out._data:  # An infinite logit gives NaN here, and its limit below.
-            return out
+        odds, *read = [part._data for part in likelihood.odds_against(input, labels)]
+        if np.maximum.reduce(odds, None) < _MOST_ODDS:
+            return likelihood.cross_entropy(input, odds, *read)
 
     name = "cross_entropy"
     axis = _class_axis(input, name, "Pass the logits: leave the {} out of the model.")

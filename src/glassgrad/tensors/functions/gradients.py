@@ -5,38 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from glassgrad.engine import (
-    Node,
-    Observer,
-    Value,
-    Variable,
-    backpropagate,
-    enable_grad,
-    no_grad,
-    state,
-)
-from glassgrad.observers.freeing import Freeing, RefusingFreed
+from glassgrad.engine import Node, Observer, Value, backpropagate, is_watched, state, unwrap
+from glassgrad.observers.freeing import FREEING, REFUSING_FREED
 from glassgrad.observers.masks import Masks
 from glassgrad.observers.notes import NOTES
 from glassgrad.observers.on_tensors import OnTensors
-from glassgrad.observers.parts import ByParts
+from glassgrad.observers.parts import BY_PARTS
 from glassgrad.observers.targets import Targets
 from glassgrad.tensors.core.tensor import Operand, Tensor, as_tensor, wrap
 
 
-def is_grad_enabled() -> bool:
-    """Whether this thread is recording."""
-    return state.recording
-
-
-def inference_mode(mode: Any = True) -> Any:
-    """`no_grad`; or, with a `mode` of False, `enable_grad`."""
-    if callable(mode):
-        return no_grad(mode)
-    return no_grad() if mode else enable_grad()
-
-
-def _seed(output: Tensor, gradient: Operand | None) -> tuple[Node, Tensor]:
+def _seed(output: Tensor, gradient: Operand | None) -> tuple[Node, Value]:
     node = output._node
     if node is None:
         raise RuntimeError(
@@ -49,8 +28,7 @@ def _seed(output: Tensor, gradient: Operand | None) -> tuple[Node, Tensor]:
                 f"A backward pass starts from one number, not from shape {node.shape}. "
                 "Take its sum() or mean(), or pass a gradient of that shape."
             )
-        one = np.ones(node.shape, node.dtype) if node.shape else node.dtype.type(1)
-        return node, output._wrap(one)
+        return node, np.ones(node.shape, node.dtype) if node.shape else node.dtype.type(1)
     seed = as_tensor(gradient, node.dtype)
     if seed.shape != node.shape:
         raise ValueError(f"The gradient has shape {seed.shape} but its tensor {node.shape}.")
@@ -67,24 +45,21 @@ def run(
     """A backward pass, with the observers that it needs. Each wraps those before it."""
     if len(outputs) != len(gradients):
         raise ValueError(f"{len(outputs)} outputs need as many gradients, not {len(gradients)}.")
-    watchers = [observer for observer in state.observers if observer is not NOTES]
-    on_tensors = create_graph or any(observer.sees_rules for observer in watchers)
-    seeds = [*map(_seed, outputs, gradients)]
-    observers: list[Observer] = [OnTensors(wrap)] if on_tensors else []
-    if not any(observer.needs_values for observer in watchers):
-        observers.append(ByParts())
-    observers.append(Masks([node for node, _ in seeds]))
-    if not (create_graph if retain_graph is None else retain_graph):
-        observers.append(Freeing())
-    observers += [RefusingFreed(), NOTES] if targets is None else [targets]
-
+    watchers = state.observers[1:]  # The first is NOTES.
+    on_tensors = create_graph or (watchers and any(each.sees_rules for each in watchers))
+    grads: dict[Node, Value] = {}
     recording, state.recording = state.recording, create_graph
     try:
-        grads: dict[Node, Value] = {}
-        for node, seed in seeds:
-            value = seed if on_tensors else seed._data
-            grads[node] = grads[node] + value if node in grads else value
-        backpropagate(grads, [*observers, *watchers])
+        for node, seed in map(_seed, outputs, gradients):
+            seed = as_tensor(seed) if on_tensors else unwrap(seed)
+            grads[node] = grads[node] + seed if node in grads else seed
+        observers: list[Observer] = [OnTensors(wrap)] if on_tensors else []
+        if not (watchers and is_watched()):
+            observers.append(BY_PARTS)
+        if not (create_graph if retain_graph is None else retain_graph):
+            observers.append(FREEING)
+        last = (REFUSING_FREED, NOTES) if targets is None else (targets,)
+        backpropagate(grads, [*observers, Masks(grads), *last, *watchers])
     finally:
         state.recording = recording
 
@@ -133,7 +108,7 @@ def register_hook(x: Tensor, hook: Any) -> Handle:
         raise RuntimeError(f"{x._label} requires no gradient, so a hook would never be called.")
 
     def call(g: Value) -> Value:
-        recorded = isinstance(g, Variable)
+        recorded = isinstance(g, Tensor)
         shown = g.clone() if recorded else wrap(g)
         result = hook(shown)
         grad = shown if result is None else as_tensor(result, g.dtype)
