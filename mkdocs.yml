@@ -16,6 +16,7 @@ plugins:
           paths: [src]
           options:
             extensions: [scripts/fence_doctests.py]
+            force_inspection: true
             heading_level: 3
             show_root_toc_entry: false
             show_source: false

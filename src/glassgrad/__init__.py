@@ -19,10 +19,13 @@ from glassgrad.autograd import detect_anomaly as detect_anomaly
 from glassgrad.engine import enable_grad as enable_grad
 from glassgrad.engine import no_grad as no_grad
 from glassgrad.engine import set_grad_enabled as set_grad_enabled
+from glassgrad.engine.mode import inference_mode as inference_mode
+from glassgrad.engine.mode import is_grad_enabled as is_grad_enabled
+from glassgrad.hardware import *
 from glassgrad.kernels.dispatch import get_num_threads as get_num_threads
 from glassgrad.kernels.dispatch import set_num_threads as set_num_threads
 from glassgrad.tensors import Tensor as Tensor
-from glassgrad.tensors.core.devices import *
+from glassgrad.tensors.core.devices import device as device
 from glassgrad.tensors.core.random import Generator as Generator
 from glassgrad.tensors.core.random import manual_seed as manual_seed
 from glassgrad.tensors.core.tensor import as_tensor as as_tensor
@@ -32,8 +35,6 @@ from glassgrad.tensors.functions.creation import *
 from glassgrad.tensors.functions.diagonals import *
 from glassgrad.tensors.functions.einsum import einsum as einsum
 from glassgrad.tensors.functions.elementwise import *
-from glassgrad.engine.mode import inference_mode as inference_mode
-from glassgrad.engine.mode import is_grad_enabled as is_grad_enabled
 from glassgrad.tensors.functions.indexing import *
 from glassgrad.tensors.functions.matrices import *
 from glassgrad.tensors.functions.reducing import *

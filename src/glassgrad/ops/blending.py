@@ -10,7 +10,7 @@ import numpy as np
 from glassgrad.engine import SETTING, Kind, Op
 from glassgrad.geometry import Array, Terms
 from glassgrad.kernels.dispatch import tuned
-from glassgrad.ops.windows import STEPS
+from glassgrad.unfolding import STEPS
 
 
 @tuned("rows.blend", lambda x, axis, terms: STEPS * x.size)

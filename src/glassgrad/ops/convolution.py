@@ -11,7 +11,7 @@ from glassgrad.engine import SETTING, Op
 from glassgrad.geometry import Array, Shape, Windows
 from glassgrad.kernels.dispatch import tuned
 from glassgrad.ops.reductions import total
-from glassgrad.ops.windows import channels_first, channels_last, fold, unfold, window_work
+from glassgrad.unfolding import channels_first, channels_last, fold, unfold, work
 
 
 def _by_group(x: Array, groups: int) -> Array:
@@ -34,7 +34,7 @@ def _filters(weight: Array, groups: int) -> Array:
     return np.ascontiguousarray(split.transpose(0, 3, 2, 1))
 
 
-@tuned("convolution.forward", window_work)
+@tuned("convolution.forward", work)
 def _conv(x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int) -> Array:
     filters = _filters(weight, groups).reshape(groups, -1, len(weight) // groups)
     out = _joined(_by_group(unfold(x, windows), groups) @ filters, (len(x), *windows.grid))
@@ -43,7 +43,7 @@ def _conv(x: Array, weight: Array, bias: Array | None, windows: Windows, groups:
     return channels_first(out)
 
 
-@tuned("convolution.to_input", window_work)
+@tuned("convolution.to_input", work)
 def _conv_to_input(y: Array, weight: Array, windows: Windows, groups: int, to: Shape) -> Array:
     rows = _by_group(channels_last(y), groups)
     taps = (
@@ -53,7 +53,7 @@ def _conv_to_input(y: Array, weight: Array, windows: Windows, groups: int, to: S
     return fold(taps, windows, to, np.result_type(y, weight))
 
 
-@tuned("convolution.to_weight", window_work)
+@tuned("convolution.to_weight", work)
 def _conv_to_weight(x: Array, y: Array, windows: Windows, groups: int) -> Array:
     patches = _by_group(unfold(x, windows), groups)
     sums = patches.transpose(0, 2, 1) @ _by_group(channels_last(y), groups)

@@ -22,18 +22,10 @@ T = TypeVar("T")
 quiet = np.errstate(all="ignore")
 
 
-def elementwise(
-    name: str,
-    formula: Callable[..., Any],
-    kind: Kind = Kind.SCALES,
-    /,
-    **rules: Any,
-) -> Op:
+def elementwise(name: str, formula: Any, kind: Kind = Kind.SCALES, /, **rules: Any) -> Op:
     """An op whose formula and rules each become one pass of a kernel on large arrays."""
-    in_one_pass = {
-        argument: fused(rule) if callable(rule) else rule for argument, rule in rules.items()
-    }
-    return Op(name, fused(formula), kind, **in_one_pass)
+    rules |= {argument: fused(rule) for argument, rule in rules.items() if callable(rule)}
+    return Op(name, fused(formula), kind, **rules)
 
 
 def keep(x: T, mask: Any) -> T:
@@ -96,13 +88,7 @@ def _exponent_rule(g: Value, x: Value, out: Value) -> Value:
 
 
 square = elementwise("square", lambda x: x * x, x=lambda g, x: g * (2 * x))
-power = Op(
-    "pow",
-    quiet(operator.pow),
-    Kind.SCALES,
-    x=_base_rule,
-    y=_exponent_rule,
-)
+power = Op("pow", quiet(operator.pow), Kind.SCALES, x=_base_rule, y=_exponent_rule)
 
 
 def _by_products(exponent: float, x: Any) -> Any:
@@ -178,20 +164,17 @@ def _share(g: Value, loses: Value, ties: Value) -> Value:
     return keep(np.where(ties, g / 2, g), ~loses)
 
 
-maximum = elementwise(
-    "maximum",
-    np.maximum,
-    Kind.MASKS,
-    x=lambda g, x, y: _share(g, x < y, x == y),
-    y=lambda g, x, y: _share(g, y < x, x == y),
-)
-minimum = elementwise(
-    "minimum",
-    np.minimum,
-    Kind.MASKS,
-    x=lambda g, x, y: _share(g, x > y, x == y),
-    y=lambda g, x, y: _share(g, y > x, x == y),
-)
+def _choice(choose: Any, loses: Callable[[Any, Any], Any]) -> Op:
+    return elementwise(
+        choose.__name__,
+        choose,
+        Kind.MASKS,
+        x=lambda g, x, y: _share(g, loses(x, y), x == y),
+        y=lambda g, x, y: _share(g, loses(y, x), x == y),
+    )
+
+
+maximum, minimum = _choice(np.maximum, operator.lt), _choice(np.minimum, operator.gt)
 clamp = elementwise(
     "clamp",
     lambda x, low, high: np.minimum(np.maximum(x, low), high),

@@ -24,13 +24,12 @@ def may_repeat(key: Key) -> bool:
 
 @tuned("rows.scatter_add", lambda values, key, shape: max(values.size, math.prod(shape) >> 4))
 def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
-    if not may_repeat(key):
+    if not may_repeat(key) or values.dtype.kind != "f":
         out = np.zeros(shape, values.dtype)
-        out[key] = values
-        return out
-    if values.dtype.kind != "f":
-        out = np.zeros(shape, values.dtype)
-        np.add.at(out, key, values)
+        if may_repeat(key):
+            np.add.at(out, key, values)
+        else:
+            out[key] = values
         return out
     # bincount adds in float64, and is many times faster than np.add.at in several dimensions.
     size = math.prod(shape)

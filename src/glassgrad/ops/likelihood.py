@@ -32,7 +32,11 @@ def _odds(logits: Any, picked: Any, labels: Any, classes: Any, own: Any = 0) -> 
 def odds_against(logits: Array, labels: Array) -> tuple[Array, ...]:
     """(1 - p) / p for each row's label, which keeps its digits as p nears 1; and what it read."""
     picked = logits[np.arange(len(labels)), labels, None]
-    read = picked, labels.astype(logits.dtype)[:, None], np.arange(logits.shape[1], dtype=logits.dtype)
+    read = (
+        picked,
+        labels.astype(logits.dtype)[:, None],
+        np.arange(logits.shape[1], dtype=logits.dtype),
+    )
     return sum_of(_odds, (1,), logits, *read), *read
 
 

@@ -11,15 +11,7 @@ from glassgrad.engine import SETTING, Op
 from glassgrad.geometry import Array, Shape, Windows
 from glassgrad.kernels.dispatch import tuned
 from glassgrad.ops.elementwise import keep
-from glassgrad.ops.windows import (
-    STEPS,
-    channels_first,
-    channels_last,
-    fold,
-    pad,
-    unfold,
-    window_work,
-)
+from glassgrad.unfolding import STEPS, channels_first, channels_last, fold, pad, unfold, work
 
 
 def _taps(x: Array, windows: Windows, fill: float) -> Iterator[Array]:
@@ -27,7 +19,7 @@ def _taps(x: Array, windows: Windows, fill: float) -> Iterator[Array]:
     return (padded[place] for place in windows.taps())
 
 
-@tuned("pooling.max_pool", window_work)
+@tuned("pooling.max_pool", work)
 def _max_pool(x: Array, windows: Windows) -> Array:
     return channels_first(functools.reduce(np.maximum, _taps(x, windows, -np.inf)))
 
@@ -47,14 +39,14 @@ def _winners(x: Array, peaks: Array, windows: Windows) -> Iterator[Array]:
         yield wins
 
 
-@tuned("pooling.to_winners", window_work)
+@tuned("pooling.to_winners", work)
 def _to_winners(y: Array, x: Array, peaks: Array, windows: Windows) -> Array:
     values = np.ascontiguousarray(channels_last(y))
     taps = (keep(values, wins) for wins in _winners(x, peaks, windows))
     return fold(taps, windows, x.shape, y.dtype)
 
 
-@tuned("pooling.at_winners", window_work)
+@tuned("pooling.at_winners", work)
 def _at_winners(values: Array, x: Array, peaks: Array, windows: Windows) -> Array:
     taps = map(keep, _taps(values, windows, 0), _winners(x, peaks, windows))
     return channels_first(functools.reduce(np.add, taps))
@@ -66,25 +58,22 @@ max_pool = Op(
     x=lambda g, x, out, windows: to_winners(g, x, out, windows),
     windows=SETTING,
 )
+_FIXED = {"x": None, "peaks": None, "windows": SETTING}
 to_winners: Op = Op(
     "max_unpool2d",
     _to_winners,
     y=lambda g, x, peaks, windows: at_winners(g, x, peaks, windows),
-    x=None,
-    peaks=None,
-    windows=SETTING,
+    **_FIXED,
 )
 at_winners: Op = Op(
     "max_pool2d_select",
     _at_winners,
     values=lambda g, x, peaks, windows: to_winners(g, x, peaks, windows),
-    x=None,
-    peaks=None,
-    windows=SETTING,
+    **_FIXED,
 )
 
 
-@tuned("pooling.avg_pool", window_work)
+@tuned("pooling.avg_pool", work)
 def _avg_pool(x: Array, windows: Windows, divisors: Array) -> Array:
     sums = unfold(x, windows).sum(axis=4).sum(axis=3)
     return channels_first(sums / divisors[..., None])

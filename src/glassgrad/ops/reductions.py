@@ -23,12 +23,12 @@ def _sum(x: Array, axes: Axes, to: tuple[int, ...] | None = None) -> Array:
 
 
 @functools.lru_cache(1024)
-def _kept(shape: tuple[int, ...], axes: Axes) -> tuple[int, ...]:
+def with_ones(shape: tuple[int, ...], axes: Axes) -> tuple[int, ...]:
     return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
 
 
 def _spread(g: Value, axes: Axes, shape: tuple[int, ...]) -> Value:
-    kept = _kept(shape, axes)
+    kept = with_ones(shape, axes)
     return broadcast(reshape(g, kept) if g.shape and g.shape != kept else g, shape)
 
 
@@ -80,14 +80,9 @@ def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
     return _shared(g / _ties(x, out, axes), x, out)
 
 
+_smallest = functools.partial(np.minimum.reduce, keepdims=True)
 amax = Op("amax", largest, Kind.MASKS, x=_share_among_ties, axes=SETTING)
-amin = Op(
-    "amin",
-    lambda x, axes: np.minimum.reduce(x, axes, keepdims=True),
-    Kind.MASKS,
-    x=_share_among_ties,
-    axes=SETTING,
-)
+amin = Op("amin", _smallest, Kind.MASKS, x=_share_among_ties, axes=SETTING)
 
 
 def _reverse(x: Value, axis: int) -> Value:

@@ -23,6 +23,7 @@ from glassgrad.nn.functional.classification import (
 from glassgrad.nn.functional.convolution import conv1d, conv2d, conv_transpose2d
 from glassgrad.nn.functional.dense import embedding, linear
 from glassgrad.nn.functional.normalization import batch_norm, layer_norm, normalize
+from glassgrad.nn.functional.padding import pad
 from glassgrad.nn.functional.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
 from glassgrad.nn.functional.regression import (
     cosine_similarity,
@@ -37,7 +38,6 @@ from glassgrad.nn.functional.regression import (
 )
 from glassgrad.nn.functional.resizing import interpolate
 from glassgrad.tensors.functions.elementwise import sigmoid, tanh
-from glassgrad.tensors.functions.padding import pad
 from glassgrad.tensors.functions.reducing import log_softmax, softmax
 
 __all__ = [

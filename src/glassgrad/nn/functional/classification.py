@@ -8,7 +8,7 @@ from glassgrad.arrays import all_finite
 from glassgrad.engine import unwrap
 from glassgrad.geometry import Along, Array
 from glassgrad.nn.functional.checks import running_layer
-from glassgrad.nn.functional.targets import check_range, paired, reduce, weighted
+from glassgrad.nn.functional.targets import check_range, loss, paired, reduce, weighted
 from glassgrad.ops import (
     activations,
     elementwise,
@@ -20,7 +20,6 @@ from glassgrad.ops import (
 from glassgrad.ops.variants import Untracked
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import Operand, as_floats, as_tensor, wrap
-from glassgrad.tensors.functions.precision import loss
 
 # Mixing two targets of 1 can round to a little more than 1.
 _ONE = 1 + 1e-6

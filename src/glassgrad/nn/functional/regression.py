@@ -10,12 +10,12 @@ import numpy as np
 
 from glassgrad.nn.functional.checks import running_layer
 from glassgrad.nn.functional.normalization import normalize
-from glassgrad.nn.functional.targets import check_range, paired, reduce
+from glassgrad.nn.functional.targets import check_range, loss, paired, reduce
 from glassgrad.ops import activations, elementwise
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.promotion import promote
 from glassgrad.tensors.core.tensor import Operand, as_floats
-from glassgrad.tensors.functions.precision import halves_in_float32, loss
+from glassgrad.tensors.functions.precision import halves_in_float32
 
 _SHORTEST = 1e-8  # A shorter vector is divided by this, not by its length.
 

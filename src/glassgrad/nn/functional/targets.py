@@ -2,15 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from typing import Any, cast
 
 import numpy as np
 
+from glassgrad.arrays import all_finite
 from glassgrad.geometry import Shape
 from glassgrad.nn.functional.checks import running_layer
 from glassgrad.ops import shaping
 from glassgrad.tensors import Tensor
+from glassgrad.tensors.core.conversion import float16, float32, float64
 from glassgrad.tensors.core.tensor import Operand, as_floats, as_tensor
+from glassgrad.tensors.functions.arguments import F
+from glassgrad.tensors.functions.precision import dtype_of, in_dtype
+
+
+def loss(function: F) -> F:
+    """`halves_in_float32`. A float32 loss that is not finite is also tried in float64, since one
+    example's loss may overflow where the mean does not."""
+
+    @functools.wraps(function)
+    @np.errstate(all="ignore")
+    def call(*args: Any, **options: Any) -> Any:
+        if (dtype := dtype_of(args, options)) is float16:
+            return in_dtype(call, float32, args, options)
+        out = function(*args, **options)
+        if all_finite(out._data) or dtype is not float32:
+            return out
+        return in_dtype(function, float64, args, options)
+
+    return cast(F, call)
 
 
 def _squeezed(shape: Shape) -> list[int]:

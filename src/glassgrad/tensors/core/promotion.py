@@ -52,7 +52,7 @@ def promote(*values: Any, floats: bool = False, widen: bool = False) -> list[Any
     ]
 
 
-def pair(x: Any, y: Any, floats: bool = False, widen: bool = True) -> Any:
+def pair(x: Any, y: Any, *, floats: bool = False, widen: bool = True) -> Any:
     """`promote` for two operands, quick in the usual case where there is nothing to do."""
     if isinstance(x, Variable):
         dtype = x._data.dtype

@@ -66,12 +66,8 @@ class Storage:
                 return array
         old = self.read()
         steps = np.empty_like(old, bool, "C" if in_rows else "K").strides
-        own = (
-            Buffer.of_size(old.nbytes),
-            old.shape,
-            old.dtype,
-            tuple(s * old.itemsize for s in steps),
-        )
+        strides = tuple(step * old.itemsize for step in steps)
+        own = Buffer.of_size(old.nbytes), old.shape, old.dtype, strides
         copy_into(array := Buffer.array(*own), old)
         self.values, self.lent = own, NoneType
         return array

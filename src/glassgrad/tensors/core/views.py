@@ -78,10 +78,9 @@ class Viewable(Variable):
             self._data = data
             return data, self._node
         origin, node = self._derived
+        start = self._wrap(data, None if origin is base.node else base.node)
         with enable_grad():
-            shown = replay(
-                self._steps, self._wrap(data, None if origin is base.node else base.node)
-            )
+            shown = replay(self._steps, start)
         if origin is not base.node:
             self._derived = base.node, (node := _claimed(shown._node, self))
         self._data, self._node = shown._data, node
@@ -210,9 +209,7 @@ def check_writable(x: Viewable) -> None:
                 "Make the view and write to it in the same mode, or write to its detach()."
             )
     shown = layout(x) if x._steps else _in_rows(())
-    if shown.size and any(
-        n > 1 and not step for n, step in zip(shown.shape, shown.strides, strict=True)
-    ):
+    if shown.size and 0 in np.squeeze(shown).strides:
         raise RuntimeError("An expanded tensor repeats its elements. clone() it to write.")
 
 

@@ -17,6 +17,12 @@ _SEQUENCES = tuple, list, Sequence  # the first two are much quicker to ask abou
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
+def named(function: F, name: str, doc: str) -> F:
+    """For one of a family of functions that a factory makes."""
+    function.__name__, function.__qualname__, function.__doc__ = name, name, doc
+    return function
+
+
 def numpy_names(function: F) -> F:
     """Let `axis` and `keepdims` stand for `dim` and `keepdim`."""
 

@@ -1,6 +1,7 @@
 """Functions of each element that are composed of others."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,49 +10,26 @@ from glassgrad.ops.variants import Untracked
 from glassgrad.tensors.core.promotion import promote
 from glassgrad.tensors.core.tensor import Operand, Tensor, as_floats, as_tensor
 from glassgrad.tensors.functions import elementwise
+from glassgrad.tensors.functions.arguments import named
+from glassgrad.tensors.functions.elementwise import atan2, cos, div, log, sin, sqrt
 from glassgrad.tensors.functions.precision import halves_in_float32
 
 __all__ = [
-    "addcdiv",
-    "addcmul",
-    "atan",
-    "clamp_max",
-    "clamp_min",
-    "lerp",
-    "log2",
-    "log10",
-    "nan_to_num",
-    "reciprocal",
-    "tan",
+    "addcdiv", "addcmul", "atan", "clamp_max", "clamp_min", "lerp", "log2", "log10", "nan_to_num",
+    "reciprocal", "rsqrt", "tan",
 ]  # fmt: skip
 
 
-def reciprocal(x: Operand) -> Tensor:
-    """`1 / x`."""
-    return elementwise.div(1, x)
+def _of_one(name: str, formula: Callable[[Operand], Tensor], doc: str) -> Callable[..., Tensor]:
+    return named(halves_in_float32(formula), name, doc)
 
 
-@halves_in_float32
-def log2(x: Operand) -> Tensor:
-    """The logarithm to base 2."""
-    return elementwise.log(x) / math.log(2)
-
-
-@halves_in_float32
-def log10(x: Operand) -> Tensor:
-    """The logarithm to base 10."""
-    return elementwise.log(x) / math.log(10)
-
-
-@halves_in_float32
-def tan(x: Operand) -> Tensor:
-    """The tangent of an angle in radians."""
-    return elementwise.sin(x) / elementwise.cos(x)
-
-
-def atan(x: Operand) -> Tensor:
-    """The angle whose tangent is x."""
-    return elementwise.atan2(as_floats(x), 1)
+reciprocal = _of_one("reciprocal", lambda x: div(1, x), "`1 / x`.")
+rsqrt = _of_one("rsqrt", lambda x: div(1, sqrt(x)), "`1 / sqrt(x)`.")
+log2 = _of_one("log2", lambda x: log(x) / math.log(2), "The logarithm to base 2.")
+log10 = _of_one("log10", lambda x: log(x) / math.log(10), "The logarithm to base 10.")
+tan = _of_one("tan", lambda x: sin(x) / cos(x), "The tangent of an angle in radians.")
+atan = _of_one("atan", lambda x: atan2(as_floats(x), 1), "The angle whose tangent is x.")
 
 
 def clamp_min(x: Operand, min: Operand) -> Tensor:
@@ -78,25 +56,24 @@ def _lerp(x: Tensor, end: Tensor, weight: Any) -> Tensor:
 
 def lerp(x: Operand, end: Operand, weight: Operand) -> Tensor:
     """`x + weight * (end - x)`."""
-    x, end, weight = promote(as_tensor(x), as_tensor(end), weight, widen=True)
-    return _lerp(x, end, weight)
+    return _lerp(*promote(as_tensor(x), as_tensor(end), weight, widen=True))
 
 
 @halves_in_float32
-def _add_result(x: Tensor, first: Any, second: Any, combine: Any, value: float) -> Tensor:
+def _add_result(x: Tensor, first: Any, second: Any, *, combine: Any, value: float) -> Tensor:
     return elementwise.add(x, combine(first, second), alpha=value)
 
 
 def addcmul(x: Operand, tensor1: Operand, tensor2: Operand, *, value: float = 1) -> Tensor:
     """`x + value * tensor1 * tensor2`."""
-    x, first, second = promote(as_tensor(x), tensor1, tensor2)
-    return _add_result(x, first, second, elementwise.mul, value)
+    return _add_result(
+        *promote(as_tensor(x), tensor1, tensor2), combine=elementwise.mul, value=value
+    )
 
 
 def addcdiv(x: Operand, tensor1: Operand, tensor2: Operand, *, value: float = 1) -> Tensor:
     """`x + value * tensor1 / tensor2`."""
-    x, first, second = promote(as_tensor(x), tensor1, tensor2)
-    return _add_result(x, first, second, elementwise.div, value)
+    return _add_result(*promote(as_tensor(x), tensor1, tensor2), combine=div, value=value)
 
 
 _replaced = Untracked(np.nan_to_num)

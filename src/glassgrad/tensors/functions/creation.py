@@ -9,7 +9,7 @@ from glassgrad.geometry import Array
 from glassgrad.tensors.core.conversion import float32, int64, to_array, to_dtype
 from glassgrad.tensors.core.devices import check_device
 from glassgrad.tensors.core.tensor import Tensor, wrap
-from glassgrad.tensors.functions.arguments import Size, to_shape
+from glassgrad.tensors.functions.arguments import Size, named, to_shape
 
 __all__ = [
     "arange", "empty", "empty_like", "eye", "from_dlpack", "from_numpy", "full", "full_like",
@@ -95,21 +95,17 @@ def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -
     return make(lambda _: np.linspace(first, last, steps), float32, **options)
 
 
-def like(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def alike(x: Tensor, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
-        return create(x.shape, *args, dtype=x.dtype if dtype is None else dtype, **options)
-
-    alike.__name__ = alike.__qualname__ = f"{create.__name__}_like"
-    alike.__doc__ = f"`{create.__name__}` with the shape and dtype of x."
-    return alike
-
-
 def new(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(x: Tensor, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
         return create(*args, dtype=x.dtype if dtype is None else dtype, **options)
 
-    method.__doc__ = f"`{create.__name__}` with this tensor's dtype."
-    return method
+    return named(method, f"new_{create.__name__}", f"`{create.__name__}` with x's dtype.")
+
+
+def like(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    method, name = new(create), create.__name__
+    doc = f"`{name}` with the shape and dtype of x."
+    return named(lambda x, *args, **more: method(x, x.shape, *args, **more), f"{name}_like", doc)
 
 
 zeros_like, ones_like, full_like = like(zeros), like(ones), like(full)

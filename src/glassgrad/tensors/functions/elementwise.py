@@ -15,6 +15,7 @@ from glassgrad.tensors.core.conversion import float16, float32
 from glassgrad.tensors.core.promotion import pair, promote, widened
 from glassgrad.tensors.core.tensor import Operand, Tensor, as_floats, as_tensor, wrap
 from glassgrad.tensors.functions import probabilities
+from glassgrad.tensors.functions.arguments import named
 from glassgrad.tensors.functions.precision import halves_in_float32
 
 __all__ = [
@@ -23,7 +24,7 @@ __all__ = [
     "expm1", "floor", "floor_divide", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le",
     "log", "log1p", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "lt",
     "masked_fill", "maximum", "minimum", "mul", "ne", "neg", "pow", "relu", "remainder", "round",
-    "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt", "square", "sub", "tanh", "trunc",
+    "sigmoid", "sign", "sin", "sinh", "sqrt", "square", "sub", "tanh", "trunc",
 ]  # fmt: skip
 
 _NUMBERS = float, int
@@ -32,13 +33,10 @@ _LEAST, _MOST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max
 
 def _arithmetic(op: Op, x: Any, y: Any, floats: bool = False) -> Tensor:
     """`op` on two operands. NumPy would round a Python number to the tensor's dtype first."""
-    if (
-        isinstance(y, Tensor)
-        and isinstance(x, Tensor)
-        and x._data.dtype is y._data.dtype is float32
-    ):
-        return op.__call__(x, y)  # the usual case, by the quickest way
-    x, y = pair(x, y, floats)
+    both = isinstance(y, Tensor) and isinstance(x, Tensor)
+    if both and x._data.dtype is y._data.dtype is float32:
+        return op.__call__(x, y)  # type: ignore[no-any-return]  # the quickest way to call
+    x, y = pair(x, y, floats=floats)
     if type(y) in _NUMBERS:
         number, dtype = y, x._data.dtype
     elif type(x) in _NUMBERS:
@@ -143,9 +141,7 @@ def _unary(op: Op, convert: Callable[[Any], Tensor], doc: str) -> Callable[[Oper
             return op.__call__(x)
         return widening(convert(x))
 
-    function.__name__ = function.__qualname__ = op.name
-    function.__doc__ = doc
-    return function
+    return named(function, op.name, doc)
 
 
 neg = _unary(ops.neg, _signed, "`-x`.")
@@ -197,12 +193,6 @@ def logaddexp(x: Operand, y: Operand) -> Tensor:
     return _logaddexp(*promote(as_tensor(x), as_tensor(y), floats=True))  # type: ignore[no-any-return]
 
 
-@halves_in_float32
-def rsqrt(x: Operand) -> Tensor:
-    """`1 / sqrt(x)`."""
-    return div(1, sqrt(x))
-
-
 _sigmoid = _unary(activations.sigmoid, as_floats, "")
 
 
@@ -226,14 +216,12 @@ def log(x: Operand) -> Tensor:
 
 def maximum(x: Operand, y: Operand) -> Tensor:
     """The larger of each pair. A tie shares the gradient evenly."""
-    result: Tensor = ops.maximum(*pair(x, y, widen=False))
-    return result
+    return ops.maximum(*pair(x, y, widen=False))  # type: ignore[no-any-return]
 
 
 def minimum(x: Operand, y: Operand) -> Tensor:
     """The smaller of each pair. A tie shares the gradient evenly."""
-    result: Tensor = ops.minimum(*pair(x, y, widen=False))
-    return result
+    return ops.minimum(*pair(x, y, widen=False))  # type: ignore[no-any-return]
 
 
 def clamp(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
@@ -241,13 +229,10 @@ def clamp(x: Operand, min: Operand | None = None, max: Operand | None = None) ->
     if min is None and max is None:
         raise ValueError("clamp needs min, max or both.")
     value, *bounds = promote(as_tensor(x), *[bound for bound in (min, max) if bound is not None])
-    if value.dtype.kind == "f":
-        lowest, highest = -np.inf, np.inf
-    else:
-        lowest, highest = np.iinfo(value.dtype).min, np.iinfo(value.dtype).max
+    limits: Any = np.iinfo(value.dtype) if value.dtype.kind != "f" else None
+    lowest, highest = (limits.min, limits.max) if limits else (-np.inf, np.inf)
     low, high = lowest if min is None else bounds[0], highest if max is None else bounds[-1]
-    result: Tensor = ops.clamp(value, low, high)
-    return result
+    return ops.clamp(value, low, high)  # type: ignore[no-any-return]
 
 
 clip = clamp
@@ -288,15 +273,10 @@ def fitting(value: Operand, x: Tensor) -> Tensor:
 def _test(function: Callable[..., Any], doc: str) -> Callable[..., Tensor]:
     op = Untracked(function)
 
-    def test(*operands: Operand) -> Tensor:
-        values = (
-            pair(operands[0], operands[1], widen=False) if operands[1:] else [as_tensor(*operands)]
-        )
-        return op(*values)  # type: ignore[no-any-return]
+    def test(x: Operand, *y: Operand) -> Tensor:
+        return op(*pair(x, *y, widen=False)) if y else op(as_tensor(x))  # type: ignore[no-any-return]
 
-    test.__name__ = test.__qualname__ = function.__name__
-    test.__doc__ = doc
-    return test
+    return named(test, function.__name__, doc)
 
 
 eq = _test(operator.eq, "`x == y`.")
@@ -327,7 +307,7 @@ def isclose(
     x: Operand, y: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Where `abs(x - y) <= atol + rtol * abs(y)`."""
-    return _isclose(*pair(x, y, True), rtol, atol, equal_nan)  # type: ignore[no-any-return]
+    return _isclose(*pair(x, y, floats=True), rtol, atol, equal_nan)  # type: ignore[no-any-return]
 
 
 def allclose(

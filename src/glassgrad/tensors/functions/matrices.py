@@ -5,6 +5,7 @@ from collections.abc import Callable
 from glassgrad.ops import matrices, shaping
 from glassgrad.tensors.core.promotion import pair
 from glassgrad.tensors.core.tensor import Operand, Tensor, as_tensor
+from glassgrad.tensors.functions.arguments import named
 from glassgrad.tensors.functions.precision import halves_in_float32
 
 __all__ = ["bmm", "dot", "matmul", "mm", "mv", "outer"]
@@ -49,9 +50,7 @@ def _product(name: str, ndims: tuple[int, int], doc: str) -> Callable[[Tensor, T
         _strictly(name, x, y, *ndims)
         return matmul(x, y)
 
-    product.__name__ = product.__qualname__ = name
-    product.__doc__ = doc
-    return product
+    return named(product, name, doc)
 
 
 dot = _product("dot", (1, 1), "The inner product of two vectors.")

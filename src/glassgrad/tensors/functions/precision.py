@@ -2,27 +2,25 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
-from glassgrad.arrays import all_finite
 from glassgrad.engine import Variable
 from glassgrad.geometry import DType
-from glassgrad.tensors.core.conversion import float16, float32, float64
+from glassgrad.tensors.core.conversion import float16, float32
 from glassgrad.tensors.core.tensor import Tensor, as_tensor
 from glassgrad.tensors.functions import probabilities
+from glassgrad.tensors.functions.arguments import F
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def _dtype_of(args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def dtype_of(args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     first = args[0] if args else options.get("x", options.get("input"))
     return first._data.dtype if isinstance(first, Variable) else getattr(first, "dtype", None)
 
 
-def _widened(function: Callable[..., Any], wide: DType, args: Any, options: Any) -> Tensor:
-    narrow = _dtype_of(args, options)
+def in_dtype(function: Callable[..., Any], wide: DType, args: Any, options: Any) -> Tensor:
+    narrow = dtype_of(args, options)
 
     def widen(value: Any) -> Any:
         if isinstance(value, Variable | np.ndarray) and value.dtype == narrow:  # type: ignore[union-attr]
@@ -40,25 +38,8 @@ def halves_in_float32(function: F) -> F:
     """
 
     def call(*args: Any, **options: Any) -> Any:
-        if _dtype_of(args, options) is float16:
-            return _widened(function, float32, args, options)
+        if dtype_of(args, options) is float16:
+            return in_dtype(function, float32, args, options)
         return function(*args, **options)
 
     return cast(F, functools.wraps(function, updated=())(call))
-
-
-def loss(function: F) -> F:
-    """`halves_in_float32`. A float32 loss that is not finite is also tried in float64, since one
-    example's loss may overflow where the mean does not."""
-
-    @functools.wraps(function)
-    @np.errstate(all="ignore")
-    def call(*args: Any, **options: Any) -> Any:
-        if (dtype := _dtype_of(args, options)) is float16:
-            return _widened(call, float32, args, options)
-        out = function(*args, **options)
-        if all_finite(out._data) or dtype is not float32:
-            return out
-        return _widened(function, float64, args, options)
-
-    return cast(F, call)

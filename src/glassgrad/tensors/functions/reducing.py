@@ -21,7 +21,7 @@ from glassgrad.ops.variants import Untracked
 from glassgrad.tensors.core.conversion import int64
 from glassgrad.tensors.core.tensor import Tensor, as_floats, as_tensor, wrap
 from glassgrad.tensors.functions import elementwise, indexing, probabilities
-from glassgrad.tensors.functions.arguments import Dims, numpy_names, to_axes, to_axis
+from glassgrad.tensors.functions.arguments import Dims, named, numpy_names, to_axes, to_axis
 from glassgrad.tensors.functions.precision import halves_in_float32
 
 __all__ = [
@@ -31,19 +31,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _along(function: Any) -> Callable[..., Tensor]:
-    name = function.__name__
-    return Untracked(lambda x, axis, keepdim: np.asarray(function(x, axis, keepdims=keepdim)), name)
-
-
-_argmax, _argmin, _any, _all = map(_along, (np.argmax, np.argmin, np.any, np.all))
 _order, _top = Untracked(ops.order), Untracked(ops.top)
 _mean = halves_in_float32(ops.mean)
 _prod = halves_in_float32(products.prod)
 _cumprod = halves_in_float32(products.cumprod)
 _softmax = halves_in_float32(exponentials.softmax)
 _log_softmax = halves_in_float32(exponentials.log_softmax)
-_logsumexp = halves_in_float32(exponentials.logsumexp)
 
 
 class Selection(NamedTuple):
@@ -55,9 +48,8 @@ class Selection(NamedTuple):
 
 @functools.lru_cache(1024)
 def _reduced(shape: Shape, axes: Axes, keepdim: bool) -> Shape:
-    if keepdim:
-        return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
-    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+    kept = [size for axis, size in enumerate(shape) if axis not in axes]
+    return ops.with_ones(shape, axes) if keepdim else tuple(kept)
 
 
 def _finish(kept: Tensor, axes: Axes, keepdim: bool) -> Tensor:
@@ -100,53 +92,38 @@ def prod(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = Non
     return shaping.reshape(product, _reduced(x.shape, axes, keepdim))
 
 
-def _variance(
-    x: Tensor, dim: Dims, unbiased: bool | None, keepdim: bool, correction: float | None, root: bool
-) -> Tensor:
-    if isinstance(dim, bool):
-        dim, unbiased = None, dim
-    if correction is None:
-        correction = 1 if unbiased is None else int(unbiased)
-    elif unbiased is not None:
-        raise TypeError("Give either unbiased or correction, not both.")
-    axes = to_axes(dim, x.ndim)
-    shape = _reduced(x.shape, axes, keepdim)
-    settings = axes, builtins.max(count(x.shape, axes) - correction, 0), shape
-    found = moments.moments(x, axes)
-    if not root:
-        return moments.variance(found.shifted, found.of_data()[1]._data, *settings)  # type: ignore[no-any-return]
-    variance: Tensor = moments.variance(found.scaled, found.variance._data, *settings)
-    # The slope of the root is infinite at 0.
-    deviation = elementwise_ops.keep(variance.sqrt(), variance.ne(0)._data)
-    return deviation if found.offset is None else ldexp(deviation, found.exponent.reshape(shape))
+def _spread(name: str, root: bool, doc: str) -> Callable[..., Tensor]:
+    def spread(
+        x: Tensor,
+        dim: Dims = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> Tensor:
+        if isinstance(dim, bool):
+            dim, unbiased = None, dim
+        if correction is None:
+            correction = 1 if unbiased is None else int(unbiased)
+        elif unbiased is not None:
+            raise TypeError("Give either unbiased or correction, not both.")
+        x = as_floats(x)
+        axes = to_axes(dim, x.ndim)
+        shape = _reduced(x.shape, axes, keepdim)
+        settings = axes, builtins.max(count(x.shape, axes) - correction, 0), shape
+        found = moments.moments(x, axes)
+        if not root:
+            return moments.variance(found.shifted, found.of_data()[1]._data, *settings)  # type: ignore[no-any-return]
+        variance: Tensor = moments.variance(found.scaled, found.variance._data, *settings)
+        # The slope of the root is infinite at 0.
+        std = elementwise_ops.keep(variance.sqrt(), variance.ne(0)._data)
+        return std if found.offset is None else ldexp(std, found.exponent.reshape(shape))
+
+    return numpy_names(halves_in_float32(named(spread, name, doc)))
 
 
-@numpy_names
-@halves_in_float32
-def var(
-    x: Tensor,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> Tensor:
-    """The variance: squared distances from the mean, over their number minus `correction` (1)."""
-    return _variance(as_floats(x), dim, unbiased, keepdim, correction, root=False)
-
-
-@numpy_names
-@halves_in_float32
-def std(
-    x: Tensor,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> Tensor:
-    """The square root of `var`. Its gradient is 0 where all the elements are equal."""
-    return _variance(as_floats(x), dim, unbiased, keepdim, correction, root=True)
+var = _spread("var", False, "Squared distances from the mean, over their count less `correction`.")
+std = _spread("std", True, "The root of `var`. Its gradient is 0 where all the elements are equal.")
 
 
 @numpy_names
@@ -168,43 +145,38 @@ def norm(x: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool =
     return _finish(norms.norm(x, p, axes), axes, keepdim)
 
 
-def _reduce(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    axes = to_axes(dim, x.ndim)
-    return _finish(op(x, axes), axes, keepdim)
+def _reduction(op: Op, convert: Callable[[Any], Tensor], doc: str) -> Callable[..., Tensor]:
+    widening = halves_in_float32(op)
 
+    def reduction(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        x = convert(x)
+        axes = to_axes(dim, x.ndim)
+        return _finish(widening(x, axes), axes, keepdim)
 
-@numpy_names
-def amax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """The largest value. Ties share the gradient evenly."""
-    return _reduce(ops.amax, as_tensor(x), dim, keepdim)
-
-
-@numpy_names
-def amin(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """The smallest value. Ties share the gradient evenly."""
-    return _reduce(ops.amin, as_tensor(x), dim, keepdim)
-
-
-@numpy_names
-def logsumexp(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """`log(sum(exp(x)))`, without overflow."""
-    return _reduce(_logsumexp, as_floats(x), dim, keepdim)
+    return numpy_names(named(reduction, op.name, doc))
 
 
 def _axis(x: Tensor, dim: int | None) -> int | None:
     return None if dim is None or not to_axes(dim, x.ndim) else to_axis(dim, x.ndim)
 
 
-@numpy_names
-def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """Where the first largest value is."""
-    return _argmax(as_tensor(x), _axis(x, dim), keepdim)
+def _search(find: Any, axes_of: Callable[[Tensor, Any], Any], doc: str) -> Callable[..., Tensor]:
+    """A reduction that has no gradient."""
+    op = Untracked(lambda x, axes, keep: np.asarray(find(x, axes, keepdims=keep)), find.__name__)
+
+    def search(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return op(as_tensor(x), axes_of(x, dim), keepdim)  # type: ignore[no-any-return]
+
+    return numpy_names(named(search, op.name, doc))
 
 
-@numpy_names
-def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """Where the first smallest value is."""
-    return _argmin(as_tensor(x), _axis(x, dim), keepdim)
+amax = _reduction(ops.amax, as_tensor, "The largest value. Ties share the gradient evenly.")
+amin = _reduction(ops.amin, as_tensor, "The smallest value. Ties share the gradient evenly.")
+logsumexp = _reduction(exponentials.logsumexp, as_floats, "`log(sum(exp(x)))`, without overflow.")
+argmax = _search(np.argmax, _axis, "Where the first largest value is.")
+argmin = _search(np.argmin, _axis, "Where the first smallest value is.")
+any = _search(np.any, lambda x, dim: to_axes(dim, x.ndim), "Whether some element is not zero.")
+all = _search(np.all, lambda x, dim: to_axes(dim, x.ndim), "Whether no element is zero.")
 
 
 def _select(x: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Selection:
@@ -213,24 +185,20 @@ def _select(x: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Selection:
     return Selection(_finish(values, axes, keepdim), _finish(indices, axes, keepdim))
 
 
-@numpy_names
-def max(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-    """The largest value; along `dim`, `(values, indices)` of the first; or `maximum(x, dim)`."""
-    if isinstance(dim, Variable):
-        return elementwise.maximum(x, dim)
-    if dim is None:
-        return amax(x, None, keepdim)
-    return _select(x, dim, argmax(x, dim, True), keepdim)
+def _extreme(name: str, overall: Any, place: Any, of_pairs: Any) -> Callable[..., Any]:
+    def extreme(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+        if isinstance(dim, Variable):
+            return of_pairs(x, dim)
+        if dim is None:
+            return overall(x, None, keepdim)
+        return _select(x, dim, place(x, dim, True), keepdim)
+
+    doc = f"`a{name}(x)`; along `dim`, `(values, indices)` of the first; or `{name}imum(x, dim)`."
+    return numpy_names(named(extreme, name, doc))
 
 
-@numpy_names
-def min(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-    """The smallest value; along `dim`, `(values, indices)` of the first; or `minimum(x, dim)`."""
-    if isinstance(dim, Variable):
-        return elementwise.minimum(x, dim)
-    if dim is None:
-        return amin(x, None, keepdim)
-    return _select(x, dim, argmin(x, dim, True), keepdim)
+max = _extreme("max", amax, argmax, elementwise.maximum)
+min = _extreme("min", amin, argmin, elementwise.minimum)
 
 
 @numpy_names
@@ -271,18 +239,6 @@ def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     missing = x.isnan()
     places = elementwise.where(any(missing, dim, True), argmax(missing, dim, True), places)
     return _select(x, dim, places, keepdim)
-
-
-@numpy_names
-def any(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether some element is not zero."""
-    return _any(as_tensor(x), to_axes(dim, x.ndim), keepdim)
-
-
-@numpy_names
-def all(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether no element is zero."""
-    return _all(as_tensor(x), to_axes(dim, x.ndim), keepdim)
 
 
 @numpy_names

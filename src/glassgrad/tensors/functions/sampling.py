@@ -1,20 +1,19 @@
 """Random tensors. Each function takes a `generator`, and the options of `creation`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
 from glassgrad.engine import unwrap
-from glassgrad.geometry import Shape
 from glassgrad.ops.variants import Untracked
 from glassgrad.tensors.core.conversion import float32, int64, to_dtype
 from glassgrad.tensors.core.promotion import promote
 from glassgrad.tensors.core.random import Generator, rng
 from glassgrad.tensors.core.tensor import Operand, Tensor, as_floats, wrap
 from glassgrad.tensors.core.views import is_tracked
-from glassgrad.tensors.functions.arguments import Size, to_shape
+from glassgrad.tensors.functions.arguments import Size, named, to_shape
 from glassgrad.tensors.functions.creation import Options, like, make
 
 __all__ = [
@@ -31,39 +30,24 @@ def _draw(generator: Generator | None, distribution: str, dtype: Any, *parameter
 draw = functools.partial(Untracked(_draw).making, wrap)
 
 
-def _random(
-    distribution: str, default: Any, generator: Any, options: Options, *given: Any
-) -> Tensor:
-    return make(
-        lambda dtype: draw(generator, distribution, dtype, *given)._data, default, **options
-    )
+def _random(name: str, default: Any, generator: Any, options: Options, *given: Any) -> Tensor:
+    return make(lambda dtype: draw(generator, name, dtype, *given)._data, default, **options)
 
 
-def _floats(distribution: str, generator: Any, shape: Shape, options: Options) -> Tensor:
-    dtype = float32 if options.get("dtype") is None else to_dtype(options["dtype"])
-    if dtype not in (np.float32, np.float64):
-        raise TypeError(f"Random floats are float32 or float64, not {dtype}. Pass a dtype.")
-    return _random(distribution, dtype, generator, options, shape, dtype)
+def _floats(name: str, distribution: str, doc: str) -> Callable[..., Tensor]:
+    def floats(
+        *sizes: Size, size: Size | None = None, generator: Any = None, **options: Unpack[Options]
+    ) -> Tensor:
+        dtype = float32 if options.get("dtype") is None else to_dtype(options["dtype"])
+        if dtype not in (np.float32, np.float64):
+            raise TypeError(f"Random floats are float32 or float64, not {dtype}. Pass a dtype.")
+        return _random(distribution, dtype, generator, options, to_shape(sizes, size), dtype)
+
+    return named(floats, name, doc)
 
 
-def rand(
-    *sizes: Size,
-    size: Size | None = None,
-    generator: Generator | None = None,
-    **options: Unpack[Options],
-) -> Tensor:
-    """Random numbers, uniform in [0, 1)."""
-    return _floats("random", generator, to_shape(sizes, size), options)
-
-
-def randn(
-    *sizes: Size,
-    size: Size | None = None,
-    generator: Generator | None = None,
-    **options: Unpack[Options],
-) -> Tensor:
-    """Random numbers from the standard normal distribution."""
-    return _floats("standard_normal", generator, to_shape(sizes, size), options)
+rand = _floats("rand", "random", "Random numbers, uniform in [0, 1).")
+randn = _floats("randn", "standard_normal", "Random numbers from the standard normal distribution.")
 
 
 def randint(

@@ -18,10 +18,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-_nonzero, _argwhere = (
-    Untracked(lambda x: np.nonzero(np.atleast_1d(x)), "nonzero"),
-    Untracked(np.argwhere),
-)
+_nonzero = Untracked(lambda x: np.nonzero(np.atleast_1d(x)), "nonzero")
+_argwhere = Untracked(np.argwhere)
 _bincount: Callable[..., Tensor] = Untracked(np.bincount)
 _unique = Untracked(np.unique_all)
 

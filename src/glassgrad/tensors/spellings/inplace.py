@@ -68,15 +68,11 @@ def bernoulli_(x: Tensor, p: Operand = 0.5, *, generator: Generator | None = Non
     return copy_(x, bernoulli(as_tensor(p).expand(x.shape), generator=generator))
 
 
-def uniform_(
-    x: Tensor, a: float = 0, b: float = 1, *, generator: Generator | None = None
-) -> Tensor:
+def uniform_(x: Tensor, a: float = 0, b: float = 1, *, generator: Any = None) -> Tensor:
     """Fill x with random numbers between a and b."""
     return fill_(x, draw(generator, "uniform", np.float64, a, b, x.shape))
 
 
-def normal_(
-    x: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
-) -> Tensor:
+def normal_(x: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
     """Fill x with normally distributed random numbers."""
     return fill_(x, draw(generator, "normal", np.float64, mean, std, x.shape))

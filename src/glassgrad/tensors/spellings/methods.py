@@ -2,28 +2,15 @@
 
 import inspect
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from glassgrad.tensors.core.tensor import Methods, Tensor, as_tensor, undefined
-from glassgrad.tensors.functions import (
-    composed,
-    creation,
-    diagonals,
-    elementwise,
-    gradients,
-    indexing,
-    matrices,
-    reducing,
-    sampling,
-    selecting,
-    shaping,
-)
+from glassgrad.tensors.functions import creation, elementwise, shaping
 from glassgrad.tensors.spellings import dtypes, inplace, numpy_calls
 
-_MODULES = (
-    *(composed, diagonals, elementwise, gradients, indexing, matrices, reducing, sampling),
-    *(selecting, shaping, inplace),
-)
+_FILES = "composed diagonals elementwise gradients indexing matrices reducing sampling selecting"
+_MODULES = [import_module(f"glassgrad.tensors.functions.{name}") for name in _FILES.split()]
 _OTHER_NAMES = {
     "truediv": "div", "floordiv": "floor_divide", "mod": "remainder", "invert": "bitwise_not",
     "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "swapaxes": "transpose",
@@ -54,7 +41,7 @@ _IRREGULAR: dict[str, Any] = {
 
 def _function(name: str) -> Any:
     name = _OTHER_NAMES.get(name, name)
-    found = (vars(module).get(name) for module in _MODULES)
+    found = (vars(module).get(name) for module in (*_MODULES, shaping, inplace))
     return next(filter(inspect.isfunction, found), None)
 
 

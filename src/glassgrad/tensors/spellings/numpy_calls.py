@@ -20,13 +20,6 @@ from glassgrad.tensors.functions import (
 )
 from glassgrad.tensors.functions.einsum import einsum
 
-_SAME_NAME = (
-    "add remainder floor_divide pow abs square sign floor ceil sqrt exp expm1 log log1p sin cos "
-    "tanh maximum minimum bitwise_and bitwise_or bitwise_xor bitwise_not isnan isinf isfinite "
-    "sinh cosh trunc asin acos atan2 logical_and logical_or logical_xor logical_not"
-)
-_FORMULAS = "reciprocal log2 log10 tan atan"
-
 
 def _reduction(function: Callable[..., Tensor], **defaults: Any) -> Callable[..., Tensor]:
     return lambda a, axis=None, *, keepdims=False: function(a, axis, keepdim=keepdims, **defaults)
@@ -45,22 +38,20 @@ def _dot(a: Any, b: Any) -> Tensor:
 
 
 _RECORDED: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): getattr(elementwise, name) for name in _SAME_NAME.split()},
-    **{getattr(np, name): getattr(composed, name) for name in _FORMULAS.split()},
+    **{
+        same: getattr(module, name)
+        for module in (elementwise, composed)
+        for name in module.__all__
+        if isinstance(same := getattr(np, name, None), np.ufunc)
+    },
     **{
         getattr(np, name): _reduction(getattr(reducing, name))
         for name in ("sum", "mean", "prod", "amax", "amin", "argmax", "argmin", "any", "all")
     },
-    np.subtract: elementwise.sub,
-    np.multiply: elementwise.mul,
-    np.divide: elementwise.div,
-    np.negative: elementwise.neg,
-    np.rint: elementwise.round,
-    np.equal: elementwise.eq,
-    np.not_equal: elementwise.ne,
-    np.less: elementwise.lt,
-    np.less_equal: elementwise.le,
-    np.greater: elementwise.gt,
+    **{np.subtract: elementwise.sub, np.multiply: elementwise.mul, np.divide: elementwise.div},
+    **{np.negative: elementwise.neg, np.rint: elementwise.round},
+    **{np.equal: elementwise.eq, np.less: elementwise.lt, np.greater: elementwise.gt},
+    **{np.not_equal: elementwise.ne, np.less_equal: elementwise.le},
     np.greater_equal: elementwise.ge,
     np.where: lambda condition, x, y: elementwise.where(as_tensor(condition, bool), x, y),
     np.clip: lambda a, a_min=None, a_max=None: elementwise.clamp(a, a_min, a_max),
@@ -121,9 +112,8 @@ def ufunc(x: Tensor, function: np.ufunc, method: str, *args: Any, **options: Any
     if method == "at" and isinstance(args[0], Variable):
         # It would write even to a read-only array.
         raise TypeError("NumPy may not write to a tensor. Use scatter_add_, or assign by index.")
-    return _on_arrays(
-        function if method == "__call__" else getattr(function, method), args, options
-    )
+    called = function if method == "__call__" else getattr(function, method)
+    return _on_arrays(called, args, options)
 
 
 @functools.lru_cache(256)

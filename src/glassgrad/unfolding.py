@@ -15,7 +15,7 @@ from glassgrad.geometry import Array, Shape, Windows
 STEPS = 32
 
 
-def window_work(*args: Any) -> int:
+def work(*args: Any) -> int:
     """For `tuned`."""
     first, second = args[:2]
     return STEPS * int(max(first.size, second.size) if type(second) is np.ndarray else first.size)
