@@ -117,7 +117,7 @@ def objects(specimen, make, check):
     torch.manual_seed(0)
     try:
         check(make(f, vjp, slope), xs, 2 if slope else 1)
-    except (AssertionError, GradcheckError):
+    except AssertionError, GradcheckError:
         return True
     return False
 

@@ -2,23 +2,23 @@
 
 import argparse
 import json
-from importlib.resources import files
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 from huggingface_hub import hf_hub_download
+from matplotlib.cbook import get_sample_data
 from resnet import MEAN, STD, resnet18, weights_file
 
 import glassgrad as gg
 from glassgrad.data import Normalize, read_image
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("photo", nargs="?", help="by default, the cat that scikit-image bundles")
+parser.add_argument("photo", nargs="?", help="by default, the portrait that Matplotlib bundles")
 parser.add_argument("--picture", default="explained.png")
 args = parser.parse_args()
 
 try:
-    photo = read_image(args.photo or files("skimage.data") / "chelsea.png", 224)
+    photo = read_image(args.photo or get_sample_data("grace_hopper.jpg", False), 224)
 except (OSError, ValueError) as error:
     raise SystemExit(error) from None
 model = resnet18(gg.nn).eval().requires_grad_(False)

@@ -101,8 +101,8 @@ def test_resnets_published_weights_give_pytorchs_logits(torch):
 
 
 @downloads
-def test_resnet_sees_the_cat(run, tmp_path):
-    assert re.search("cat|tabby", run("explain.py").splitlines()[0])
+def test_resnet_sees_what_the_portrait_wears(run, tmp_path):
+    assert re.search("bow tie|suit|uniform", run("explain.py").splitlines()[0])
     assert (tmp_path / "explained.png").stat().st_size
 
 

@@ -5,7 +5,7 @@
 
 import os as _os
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING, Any
+lazy from importlib.metadata import version as _version
 
 from numpy import e as e
 from numpy import inf as inf
@@ -43,50 +43,29 @@ from glassgrad.tensors.functions.selecting import *
 from glassgrad.tensors.functions.shaping import *
 from glassgrad.tensors.spellings import linalg as linalg
 from glassgrad.tensors.spellings.dtypes import *
+lazy from glassgrad import data as data
+lazy from glassgrad import testing as testing
+lazy from glassgrad import training as training
+lazy from glassgrad import utils as utils
+lazy from glassgrad import viz as viz
+lazy from glassgrad.checkpoint import load as load
+lazy from glassgrad.checkpoint import save as save
+lazy from glassgrad.nn.summary import summary as summary
+lazy from glassgrad.training import evaluate as evaluate
+lazy from glassgrad.training import fit as fit
+lazy from glassgrad.training import predict as predict
+lazy from glassgrad.viz import capture as capture
+lazy from glassgrad.viz import draw as draw
 
 Size = tuple  # type: ignore[type-arg]
 numel = Tensor.numel
 is_floating_point = Tensor.is_floating_point
 
-if TYPE_CHECKING:
-    from glassgrad import data as data
-    from glassgrad import testing as testing
-    from glassgrad import training as training
-    from glassgrad import utils as utils
-    from glassgrad import viz as viz
-    from glassgrad.checkpoint import load as load
-    from glassgrad.checkpoint import save as save
-    from glassgrad.nn.summary import summary as summary
-    from glassgrad.training import evaluate as evaluate
-    from glassgrad.training import fit as fit
-    from glassgrad.training import predict as predict
-    from glassgrad.viz import capture as capture
-    from glassgrad.viz import draw as draw
-else:
-    # The same names load on first use, so that `import glassgrad` stays quick.
-    _PACKAGES = ("data", "testing", "training", "utils", "viz")
-    _LAZY = {
-        "capture": "viz",
-        "draw": "viz",
-        "load": "checkpoint",
-        "save": "checkpoint",
-        "summary": "nn.summary",
-        "evaluate": "training",
-        "fit": "training",
-        "predict": "training",
-    }
 
-    def __getattr__(name: str) -> Any:
-        if name in _PACKAGES:
-            return _import_module(f"glassgrad.{name}")
-        if name in _LAZY:
-            return getattr(_import_module(f"glassgrad.{_LAZY[name]}"), name)
-        if name == "__version__":
-            return _import_module("importlib.metadata").version("glassgrad")
-        raise AttributeError(f"module 'glassgrad' has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *_PACKAGES, *_LAZY} - {"Any", "TYPE_CHECKING"})
+def __getattr__(name: str) -> str:
+    if name == "__version__":
+        return _version("glassgrad")
+    raise AttributeError(f"module 'glassgrad' has no attribute {name!r}")
 
 
 if "PMI_SIZE" in _os.environ:

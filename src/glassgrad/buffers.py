@@ -21,7 +21,7 @@ class Buffer(np.ndarray[Any, Any]):
     start: int  # of the aligned bytes
 
     @staticmethod
-    def of_size(size: int) -> "Buffer":
+    def of_size(size: int) -> Buffer:
         buffer = Buffer(size + ALIGNMENT, np.uint8)
         buffer.start = -buffer.ctypes.data % ALIGNMENT
         return buffer

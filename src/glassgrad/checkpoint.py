@@ -168,10 +168,12 @@ def _verify(path: object, data: bytes, metadata: Mapping[str, str]) -> None:
 def _why_unreadable(path: object, data: bytes, error: Exception) -> str:
     # A header's length may begin as a pickle does, but then a JSON object follows it.
     if data.startswith(_PICKLE_STARTS) and data[8:9] not in b"{" and data[9:10] != b'"':
+        zipped = data.startswith(b"PK")  # PyTorch cannot read its older format without pickle.
         return (
             f"{path} is a pickle or a zip archive, as torch.save writes. A pickle can run any "
-            "code, so it is not loaded. Convert a state dict where PyTorch is installed:\n"
-            f"  state = torch.load({str(path)!r}, map_location='cpu', weights_only=True)\n"
+            "code, so it is not loaded. Convert a state dict where PyTorch is installed"
+            f"{'' if zipped else ', but only if you trust the file'}:\n"
+            f"  state = torch.load({str(path)!r}, map_location='cpu', weights_only={zipped})\n"
             "  state = {name: t.contiguous().clone() for name, t in state.items()}\n"
             "  safetensors.torch.save_file(state, 'model.safetensors')"
         )

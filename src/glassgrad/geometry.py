@@ -1,20 +1,18 @@
 """What ops and kernels both speak of: arrays, and descriptions of places in them."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-DType: TypeAlias = np.dtype[Any]
-Shape: TypeAlias = tuple[int, ...]
-Axes: TypeAlias = tuple[int, ...]
-Pair: TypeAlias = tuple[int, int]
-Key: TypeAlias = tuple[Any, ...]  # of anything that NumPy accepts as an index
+type Array = np.ndarray[Any, np.dtype[Any]]
+type DType = np.dtype[Any]
+type Shape = tuple[int, ...]
+type Axes = tuple[int, ...]
+type Pair = tuple[int, int]
+type Key = tuple[Any, ...]  # of anything that NumPy accepts as an index
 
 
 class Along(tuple[Array, ...]):

@@ -37,11 +37,15 @@ def fillings(draw):
     return draw(arrays(shape)), mask, draw(NUMBERS | arrays(()))
 
 
+def raised(lib, x, low):
+    return lib.where(x < low, low, x)
+
+
 def clamp_by_parts(lib, x, low, high):
-    # Where the bounds are equal, PyTorch's own clamp gives x a gradient that belongs to them.
-    raised = x if low is None else lib.where(x < low, low, x)
+    # At a bound, PyTorch's own clamp gives x no gradient, or half of it if the bound is a tensor.
+    lifted = x if low is None else raised(lib, x, low)
     pinned = False if low is None else (x == low) & (x == high)
-    return lib.where((raised > high) | pinned, high, raised)
+    return lib.where((lifted > high) | pinned, high, lifted)
 
 
 def pow_by_logarithm(torch, x, y):
@@ -73,8 +77,8 @@ ROWS = [
     function("where", choices(), np.where),
     function("masked_fill", fillings(), lambda x, mask, value: np.where(mask, value, x)),
     function("clamp", extended(one(), st.none() | NUMBERS, NUMBERS), np.clip, clamp_by_parts),
-    function("clamp_min", extended(one(), NUMBERS), np.maximum),
-    function("clamp_max", extended(one(), NUMBERS), np.minimum),
+    function("clamp_min", extended(one(), NUMBERS), np.maximum, raised),
+    function("clamp_max", extended(one(), NUMBERS), np.minimum, lambda t, x, n: -raised(t, -x, -n)),
     Row("clamp to tensors", lambda lib, *all: lib.clamp(*all), group(3), np.clip, clamp_by_parts),
     *(function(name, one(), getattr(np, name)) for name in AS_IN_NUMPY.split()),
     *(function(name, one(-30, 30), getattr(np, name)) for name in ["exp", "expm1", "sinh", "cosh"]),

@@ -1,7 +1,5 @@
 """`Function`: an op of your own, written as in PyTorch."""
 
-from __future__ import annotations
-
 import functools
 import math
 import weakref

@@ -70,7 +70,7 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
         source, srgb = ImageCms.ImageCmsProfile(BytesIO(profile)), ImageCms.createProfile("sRGB")
         transform = ImageCms.buildTransform(source, srgb, mode, "RGB", flags=flags)
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None
     # Squared, to look closely at dark colours, where profiles that are near sRGB differ from it.
     grid = (np.indices([8] * Image.getmodebands(mode)) / 7) ** 2

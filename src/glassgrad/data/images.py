@@ -3,7 +3,6 @@
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from glassgrad.extras import require
 from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import wrap
+lazy from glassgrad.data.decoding import decode, has_image_header
 
-Size: TypeAlias = int | tuple[int, int]
-Location: TypeAlias = str | PathLike[str]
+type Size = int | tuple[int, int]
+type Location = str | PathLike[str]
 
 HEIC_STARTS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 
@@ -59,8 +59,6 @@ def stack_pixels(images: list[Array], size: tuple[int, ...], grey: bool) -> Arra
 def is_image(path: Path) -> bool:
     """Whether the content of a file is that of an image, whatever its name."""
     require("PIL", "data")
-    from glassgrad.data.decoding import has_image_header
-
     with suppress(OSError), path.open("rb") as file:
         return has_image_header(file)
     return False
@@ -69,12 +67,10 @@ def is_image(path: Path) -> bool:
 def read_pixels(path: Location, size: tuple[int, int] | None, grey: bool) -> Array:
     """An image file as (H, W, C) bytes, or as floats from 0 to 1 if bytes would lose levels."""
     pillow = require("PIL.Image", "data")
-    from glassgrad.data.decoding import decode
-
     with Path(path).expanduser().open("rb") as file:
         try:
             return decode(file, size, grey)
-        except (pillow.DecompressionBombError, pillow.DecompressionBombWarning):
+        except pillow.DecompressionBombError, pillow.DecompressionBombWarning:
             raise ValueError(
                 f"{path} has more than {pillow.MAX_IMAGE_PIXELS:,} pixels. "
                 "Shrink it, or raise PIL.Image.MAX_IMAGE_PIXELS."

@@ -1,17 +1,15 @@
 """The graph: a variable holds an array, and its node remembers where that array came from."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any
 from weakref import ref
 
 from glassgrad.geometry import Array
 
 # An array or a variable. Rules take either, which is all that higher derivatives need.
-Value: TypeAlias = Any
+type Value = Any
 
 _clock = itertools.count()
 
@@ -68,7 +66,7 @@ class Node:
 
 
 # The nodes of an op's arguments that need a gradient, each with its position among the arguments.
-Edges: TypeAlias = Sequence[tuple[int, Node]]
+type Edges = Sequence[tuple[int, Node]]
 
 
 def topological_order(roots: Iterable[Node]) -> list[Node]:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from glassgrad.engine.graph import Edges, Node, Value, Variable
 from glassgrad.engine.mode import state
@@ -10,7 +10,6 @@ from glassgrad.engine.observer import Kind
 
 __all__ = ["SETTING", "Edges", "Op"]
 
-T = TypeVar("T")
 
 # In place of a rule: this argument is not data but a fixed choice, such as an axis or a shape.
 SETTING: Any = ...
@@ -65,7 +64,7 @@ class Op:
 
     # To a type checker: the result is an array or a variable, as the first argument is.
     @overload
-    def __call__(self, first: T, /, *rest: Any) -> T: ...
+    def __call__[T](self, first: T, /, *rest: Any) -> T: ...
     @overload
     def __call__(self) -> Any: ...
     def __call__(self, *args: Any) -> Any:

@@ -12,11 +12,9 @@ import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numpy import ndarray, ufunc
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_THREADS = 256
 
@@ -55,7 +53,9 @@ def _run(kernel: str, *args: Any) -> Any:
         return None
 
 
-def tuned(kernel: str, work: Callable[..., int] | None = None) -> Callable[[F], F]:
+def tuned[F: Callable[..., Any]](
+    kernel: str, work: Callable[..., int] | None = None
+) -> Callable[[F], F]:
     """Run `kernel` in place of the decorated definition if an argument is a large array.
 
     Where the arguments' sizes do not tell, `work(*args)` gives a size to go by.

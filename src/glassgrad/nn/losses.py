@@ -1,7 +1,5 @@
 """The losses as modules. Each calls the function of `nn.functional` that says what it computes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """`Module`: a function with parameters."""
 
-from __future__ import annotations
-
 import textwrap
 import threading
 import weakref

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from glassgrad.engine import Edges, Node, Observer, Pass, Value, Variable, state, unwrap
 from glassgrad.geometry import Array
@@ -11,7 +11,7 @@ from glassgrad.geometry import Array
 TINY = 16
 
 # One call of a layer: a weak reference to the layer, its class, and the call around it.
-Scope: TypeAlias = "tuple[Callable[[], Any], type, Scope | None]"
+type Scope = tuple[Callable[[], Any], type, Scope | None]
 
 _new = tuple.__new__  # a third of the cost of calling a named tuple's class
 
@@ -26,7 +26,7 @@ class Input(NamedTuple):
 
 class Note:
     name: str | None = None
-    scope: "Scope | None" = None
+    scope: Scope | None = None
     origin: str | None = None  # the line of the program that ran the op
     value: Array | None = None
     captured = False  # whether large arrays are kept too

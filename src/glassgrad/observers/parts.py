@@ -26,7 +26,7 @@ class Parts:
         self.parts: list[tuple[Key, Value]] = []
         self.waiting = 0  # elements
 
-    def add(self, key: Key, values: Value) -> "Parts":
+    def add(self, key: Key, values: Value) -> Parts:
         self.parts.append((key, values))
         self.waiting += math.prod(values.shape)
         if self.waiting > self.size:  # Parts that overlap must not pile up.

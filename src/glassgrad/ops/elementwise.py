@@ -7,7 +7,7 @@ the vector registers of a kernel.
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from glassgrad import arrays
 from glassgrad.arrays import all_finite
 from glassgrad.engine import SETTING, Kind, Op, Value, unwrap
 from glassgrad.kernels.dispatch import fused
-
-T = TypeVar("T")
 
 # Leaving a function's domain gives NaN or an infinity, which a mask may well be about to drop.
 quiet = np.errstate(all="ignore")
@@ -28,7 +26,7 @@ def elementwise(name: str, formula: Any, kind: Kind = Kind.SCALES, /, **rules: A
     return Op(name, fused(formula), kind, **rules)
 
 
-def keep(x: T, mask: Any) -> T:
+def keep[T](x: T, mask: Any) -> T:
     """x where the mask is true, and 0 elsewhere even if x is NaN."""
     if type(mask) is np.bool_ and isinstance(x, np.floating):
         return x if mask else type(x)(0)

@@ -1,7 +1,5 @@
 """One example of a check: a function and its arguments, and how to make subjects of them."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import sys

@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -19,8 +19,7 @@ from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import wrap
 from glassgrad.testing.arguments import array_of, mapped
 
-T = TypeVar("T")
-ShapeLike: TypeAlias = int | Shape | SearchStrategy[Shape] | None
+type ShapeLike = int | Shape | SearchStrategy[Shape] | None
 
 # An element is drawn as one byte, which picks from a palette. That is many times quicker than
 # drawing floats, and since a palette starts with its simplest numbers, examples shrink to those.
@@ -43,7 +42,7 @@ _BYTES = 50
 _codes = st.binary(min_size=_BYTES, max_size=_BYTES)
 
 
-def _pick(options: Sequence[T], code: int) -> T:
+def _pick[T](options: Sequence[T], code: int) -> T:
     return options[code * len(options) // 256]
 
 

@@ -1,7 +1,5 @@
 """What is checked, in one form: a function from a vector to a vector, and its claimed gradient."""
 
-from __future__ import annotations
-
 import copy
 import zlib
 from collections.abc import Callable, Sequence

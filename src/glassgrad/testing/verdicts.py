@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from glassgrad.geometry import Array
 from glassgrad.testing.slopes import EPS, Line, Slopes, finest_step
 from glassgrad.testing.subjects import Subject
 
-Verdict: TypeAlias = Literal["right", "kink", "undecided"]
+type Verdict = Literal["right", "kink", "undecided"]
 
 RTOL = 1e-6  # room for constants that were typed to six or seven digits
 _MOST_ELEMENTS = 256  # that a thorough examination tries one by one
@@ -77,7 +77,7 @@ class Examination:
         singles = self.rng.permutation(places[finite]) if finite.sum() > 1 else places[:0]
         broken = self.rng.permutation(places[~finite & np.isfinite(self.x)])
         # Ties break their rule when they rise together, and so one direction has one sign.
-        whole = [v * finite, abs(v) * finite][: min(2, finite.sum())]
+        whole = [v * finite, abs(v) * finite][: min(2, int(finite.sum()))]
 
         few = 2 if self.subject.order == 1 else 1
         for count in (few, _MOST_ELEMENTS)[: 1 + thorough]:

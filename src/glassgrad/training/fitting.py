@@ -116,7 +116,7 @@ class _Report:
         if self.shown:
             print(line, flush=True)
 
-    def bar(self, plan: list[Array], epoch: int) -> "tqdm[Array]":
+    def bar(self, plan: list[Array], epoch: int) -> tqdm[Array]:
         notebook = "ipykernel" in sys.modules
         return tqdm(
             plan,

@@ -34,7 +34,7 @@ def _layer(name: str, text: str) -> Settings:
         call: Any = ast.parse(f"f({arguments or ')'}", mode="eval").body
         for keyword in call.keywords:
             values[keyword.arg] = ast.literal_eval(keyword.value)
-    except (SyntaxError, ValueError):  # Such as np.float64(0.5). The rest goes unchecked.
+    except SyntaxError, ValueError:  # Such as np.float64(0.5). The rest goes unchecked.
         pass
     return {name: kind} | named(values, name)
 

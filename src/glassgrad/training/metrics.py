@@ -52,6 +52,7 @@ def is_single(output: Tensor | Array) -> bool:
 def both_accuracies(output: Tensor, target: Operand) -> tuple[float, float]:
     """The accuracy if `output` holds logits, and if it holds probabilities."""
     scores, labels = output.numpy(), as_tensor(target).numpy()
+    choices: list[Array]
     if is_single(scores):
         flat, labels = scores.reshape(-1), labels.reshape(-1)
         choices, classes, valid = [flat > 0, flat > 0.5], 2, ~np.isnan(flat)

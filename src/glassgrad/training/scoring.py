@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from glassgrad.training.metrics import accuracy
 from glassgrad.training.streams import rehearsal
 from glassgrad.training.team import Team
 
-Score: TypeAlias = Callable[[Any, Any], Any]
-Metrics: TypeAlias = Iterable[Score | str] | Mapping[str, Score]
+type Score = Callable[[Any, Any], Any]
+type Metrics = Iterable[Score | str] | Mapping[str, Score]
 
 # A logit whose sigmoid is exactly 1 in every dtype.
 CERTAIN = 1e4
@@ -88,7 +88,7 @@ def _takes_logits(loss: Score, output: Tensor, target: Any) -> bool:
     with rehearsal(loss=loss), no_grad(), np.errstate(all="ignore"):
         try:
             beyond, exact = (loss(guess, target).item() for guess in (labels * 5 - 2, labels * 1))
-        except (ValueError, ArithmeticError, AssertionError):
+        except ValueError, ArithmeticError, AssertionError:
             return False
     return bool(0 <= beyond < exact)
 

@@ -9,7 +9,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from glassgrad.geometry import Array
 from glassgrad.kernels import dispatch
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import wrap
-
-T = TypeVar("T")
 
 # The variables that MPICH (and so Intel MPI and Slurm's PMI) and Open MPI give their processes.
 _LAUNCHERS = "PMI_{}", "OMPI_COMM_WORLD_{}"
@@ -42,11 +40,11 @@ class Team:
 
     rank, size = 0, 1
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's `value`."""
         return [value]
 
-    def from_first(self, value: T) -> T:
+    def from_first[T](self, value: T) -> T:
         """The first process's `value`."""
         return value
 
@@ -96,10 +94,10 @@ class MPITeam(Team):
         share = max(1, len(cores) // self.gather(place).count(place))
         dispatch.set_num_threads(min(share, dispatch.get_num_threads()))
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         return list(self.world.allgather(value))
 
-    def from_first(self, value: T) -> T:
+    def from_first[T](self, value: T) -> T:
         shared: T = self.world.bcast(value)
         return shared
 

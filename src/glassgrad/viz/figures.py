@@ -1,15 +1,14 @@
 """New matplotlib figures."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.figure import Figure
 
 from glassgrad.extras import require
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> Figure:
     """A figure of pyplot's, which a notebook shows once whether or not it ends the cell."""
     pyplot = require("matplotlib.pyplot", "plot")
     figure: Figure = pyplot.figure(figsize=(width, height), layout="constrained")
@@ -17,7 +16,7 @@ def new_figure(width: float, height: float) -> "Figure":
     return figure
 
 
-def _shown(figure: "Figure", **options: Any) -> None:
+def _shown(figure: Figure, **options: Any) -> None:
     """The notebook is showing the figure as a value. If open, it would be shown again."""
     pyplot = require("matplotlib.pyplot", "plot")
     if "inline" in pyplot.get_backend():

@@ -1,7 +1,5 @@
 """Which call of which layer made each node, and what things are called."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -2,9 +2,10 @@
 
 import math
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from glassgrad.engine import unwrap
 from glassgrad.extras import require
@@ -14,9 +15,6 @@ from glassgrad.tensors.core.tensor import as_tensor
 from glassgrad.viz.figures import new_figure
 from glassgrad.viz.markup import printable
 from glassgrad.viz.numbers import ALARM, GREY, dimensions, norm
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_TICKS = 40
 MOST_FILTERS = 256
@@ -39,7 +37,7 @@ def _signed(arrays: Array) -> dict[str, Any]:
     return {"cmap": colours, "vmin": -limit, "vmax": limit, "interpolation": "nearest"}
 
 
-def plot_gradient_flow(model: Any) -> "Figure":
+def plot_gradient_flow(model: Any) -> Figure:
     """The norm of each parameter's `.grad`, layer by layer, on a log scale.
 
     Gradients that such a scale cannot show (zero, missing, NaN) are marked along the bottom.
@@ -88,7 +86,7 @@ def plot_gradient_flow(model: Any) -> "Figure":
     return figure
 
 
-def plot_filters(layer: Any) -> "Figure":
+def plot_filters(layer: Any) -> Figure:
     """The filters of a convolution, or of a weight of shape (filters, channels, height, width).
 
     Filters on one channel are signed maps, and on three are colour images. Otherwise each
@@ -130,7 +128,7 @@ def plot_filters(layer: Any) -> "Figure":
     return figure
 
 
-def plot_feature_maps(model: Any, image: Any, channels: int = 8) -> "Figure":
+def plot_feature_maps(model: Any, image: Any, channels: int = 8) -> Figure:
     """One image, of shape (channels, height, width), after each layer up to the flattening.
 
     A row shows a layer's first `channels` maps on one colour scale. The model runs in evaluation

@@ -4,15 +4,13 @@ A kernel is `body(task, thread, args)`. It does one task of many, and `args[0]` 
 of array addresses and numbers. No shape is part of its type, so a new shape compiles nothing.
 """
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Annotated, Any, TypeAlias, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import llvmlite
 import numba
@@ -22,6 +20,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, models, register_model
+lazy from tqdm import tqdm
 
 from glassgrad.kernels.codegen import lanes
 from glassgrad.kernels.codegen.cache import cache_for
@@ -29,9 +28,9 @@ from glassgrad.kernels.dispatch import CompileError
 
 # What a kernel's arguments can be besides `int`: arrays of the kernel's dtype, arrays of int64,
 # and a Python object that is fixed when the kernel is compiled.
-Floats: TypeAlias = Annotated[Any, "floats"]
-Table: TypeAlias = Annotated[Any, "table"]
-Fixed: TypeAlias = Annotated[Any, "fixed"]
+Floats = Annotated[Any, "floats"]
+Table = Annotated[Any, "table"]
+Fixed = Annotated[Any, "fixed"]
 
 # Numba checks only a function's own file for changes. So each version of a kernel has a name of its
 # own, from all that goes into it.
@@ -61,8 +60,7 @@ def fixed_type(key: str, value: Any) -> FixedType:
 
 @functools.cache
 def _announce() -> None:
-    from tqdm import tqdm  # which keeps the line clear of any progress bar
-
+    # tqdm keeps the line clear of any progress bar.
     tqdm.write("glassgrad: compiling kernels for this CPU; later runs will reuse them.", sys.stderr)
 
 

@@ -5,8 +5,6 @@ innermost loops are traced: an ordinary function runs once, at compile time, on 
 Its Python loops unroll; `span` and `when` make loops and branches that run later.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any

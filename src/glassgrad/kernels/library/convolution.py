@@ -3,8 +3,6 @@
 Weights are read as (height, width, channels, filters), which is how layers keep them in memory.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

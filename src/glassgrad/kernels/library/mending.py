@@ -6,8 +6,6 @@ own terms. Nearly always the result itself is large enough to show that, or else
 are. What remains, such as a result whose terms are all zero, is summed directly.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from typing import Any, NamedTuple

@@ -5,8 +5,6 @@ first four and the rest. Each phase is a short filter of stride 1 on a patch of 
 phases are then summed over like further channels.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

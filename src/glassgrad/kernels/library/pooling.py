@@ -1,7 +1,5 @@
 """Pooling of channels-last images, a vector of channels at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

@@ -5,8 +5,6 @@ sum of squares there, and the product adds those up as it does the rest. The tra
 that into an estimate of its results' rounding error, which `mending` reads.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence

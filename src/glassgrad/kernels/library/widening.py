@@ -4,8 +4,6 @@ Neighbouring output pixels are treated as one, with all of their filters side by
 covers all of theirs, and each filter has zeros where its own window does not reach.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -10,8 +10,6 @@ or an infinity would reach outputs that never read it too, so each function here
 the caller starts afresh.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

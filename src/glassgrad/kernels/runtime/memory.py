@@ -59,7 +59,7 @@ def empty(shape: Shape, dtype: DType, strides: Shape | None = None) -> Array:
     shelf, loans, size = _shelf(shape, dtype.itemsize)
     try:
         buffer = shelf.pop().buffer  # in one step, so that no two threads take the same
-    except (IndexError, AttributeError):  # The second if Ctrl-C cut a loan short.
+    except IndexError, AttributeError:  # The second if Ctrl-C cut a loan short.
         if size > MOST_ALLOWANCE:
             return aligned(shape, dtype, strides)
         buffer = _grow(size)

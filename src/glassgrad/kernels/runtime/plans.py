@@ -2,11 +2,9 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_SHAPES = 2048  # for each function
 MOST_BYTES = 2**27  # for all together. A table has an entry for each pixel of an image.
@@ -21,7 +19,7 @@ def _size(plan: Any) -> int:
     return plan.nbytes if isinstance(plan, np.ndarray) else 0
 
 
-def remembered(planner: F) -> F:
+def remembered[F: Callable[..., Any]](planner: F) -> F:
     @functools.lru_cache(MOST_SHAPES)
     @functools.wraps(planner)
     def plan(*args: Any) -> Any:

@@ -1,7 +1,5 @@
 """Losses for a choice among classes. `reduction` is "mean", "sum" or "none"."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glassgrad.arrays import all_finite

@@ -1,8 +1,7 @@
 """What the losses share: lining a target up with a prediction, and reducing the result."""
 
-from __future__ import annotations
-
 import functools
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -14,11 +13,10 @@ from glassgrad.ops import shaping
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.conversion import float16, float32, float64
 from glassgrad.tensors.core.tensor import Operand, as_floats, as_tensor
-from glassgrad.tensors.functions.arguments import F
 from glassgrad.tensors.functions.precision import dtype_of, in_dtype
 
 
-def loss(function: F) -> F:
+def loss[F: Callable[..., Any]](function: F) -> F:
     """`halves_in_float32`. A float32 loss that is not finite is also tried in float64, since one
     example's loss may overflow where the mean does not."""
 

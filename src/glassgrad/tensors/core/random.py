@@ -14,7 +14,7 @@ class Generator:
         check_device(device)
         self.manual_seed(secrets.randbits(63))
 
-    def manual_seed(self, seed: int) -> "Generator":
+    def manual_seed(self, seed: int) -> Generator:
         self._seed = int(seed)
         self.numpy = np.random.default_rng(self._seed % 2**64)
         return self

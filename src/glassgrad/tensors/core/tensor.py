@@ -1,10 +1,8 @@
 """The `Tensor` class: its values, its place in the graph, and its conversions."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Never, Self, TypeAlias
+from typing import Any, Never, Self
 
 import numpy as np
 
@@ -405,7 +403,7 @@ class Tensor(Methods):
         return as_tensor(self, other.dtype)
 
 
-Operand: TypeAlias = Tensor | Array | float | np.generic | list[Any] | tuple[Any, ...]
+type Operand = Tensor | Array | float | np.generic | list[Any] | tuple[Any, ...]
 
 # A tensor around an array that nobody will write to.
 wrap = Tensor._wrap

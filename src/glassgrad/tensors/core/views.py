@@ -4,15 +4,13 @@ A view is a `Base` and the steps that lead from it. A write changes only the bas
 its node if the write is recorded. Each view takes those steps again when it is next used.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import NoneType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +20,7 @@ from glassgrad.ops import indexing, shaping
 from glassgrad.tensors.core.storage import Storage
 
 # How a view comes from its base, last step first: an op, its argument and the earlier steps.
-Steps: TypeAlias = "tuple[Op, Any, Steps] | None"
-T = TypeVar("T", bound="Viewable")
+type Steps = tuple[Op, Any, Steps] | None
 
 
 class LockedError(RuntimeError):
@@ -117,21 +114,21 @@ def base_of(x: Viewable) -> Base:
     return x._base  # type: ignore[return-value]
 
 
-def _join(x: T, base: Base, steps: Steps, source: Viewable) -> T:
+def _join[T: "Viewable"](x: T, base: Base, steps: Steps, source: Viewable) -> T:
     x._base, x._steps, x._derived = base, steps, (base.node, x._node)
     x._locked, x._layout = source._locked, source._layout
     base.storage.enrol(x)
     return x
 
 
-def detach(x: T, cut: bool = False) -> T:
+def detach[T: "Viewable"](x: T, cut: bool = False) -> T:
     """The elements of x, in the same storage, with no graph."""
     old, twin = base_of(x), x._wrap(x._data)
     tensor = NoneType if x._steps else weakref.ref(twin)
     return _join(twin, Base(old.storage, old.shape, None, tensor, cut), x._steps, x)  # type: ignore[no-any-return]
 
 
-def view(x: T, op: Op, argument: Any) -> T:
+def view[T: "Viewable"](x: T, op: Op, argument: Any) -> T:
     """`op(x, argument)`, where the op only shows x's elements in another arrangement."""
     if x._node is not None and not state.recording:
         x = detach(x, cut=True)
@@ -236,7 +233,7 @@ def _move_base(x: Viewable, node: Node | None) -> None:
         tensor._node = _claimed(node, tensor)
 
 
-def write(x: T, values: Viewable, key: Key | None = None) -> T:
+def write[T: "Viewable"](x: T, values: Viewable, key: Key | None = None) -> T:
     """`x[key] = values`. Without a key, `values` has x's shape and was made for the purpose."""
     check_writable(x)
     if key is not None or x._steps:

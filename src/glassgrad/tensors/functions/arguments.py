@@ -3,27 +3,26 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from glassgrad.geometry import Axes, Shape
 
-F = TypeVar("F", bound=Callable[..., Any])
-Size: TypeAlias = int | Sequence[int]
-Dims: TypeAlias = int | Sequence[int] | None
+type Size = int | Sequence[int]
+type Dims = int | Sequence[int] | None
 
 _SEQUENCES = tuple, list, Sequence  # the first two are much quicker to ask about
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
-def named(function: F, name: str, doc: str) -> F:
+def named[F: Callable[..., Any]](function: F, name: str, doc: str) -> F:
     """For one of a family of functions that a factory makes."""
     function.__name__, function.__qualname__, function.__doc__ = name, name, doc
     return function
 
 
-def numpy_names(function: F) -> F:
+def numpy_names[F: Callable[..., Any]](function: F) -> F:
     """Let `axis` and `keepdims` stand for `dim` and `keepdim`."""
 
     @functools.wraps(function)

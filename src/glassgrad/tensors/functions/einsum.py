@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from glassgrad.tensors.core.conversion import float16
 from glassgrad.tensors.core.promotion import promote
@@ -13,7 +13,7 @@ from glassgrad.tensors.core.tensor import Tensor, as_tensor
 from glassgrad.tensors.functions import diagonals
 
 # A letter, or for a dimension under "..." its place from the right: -1, -2 and so on.
-Label: TypeAlias = str | int
+type Label = str | int
 
 _TERM = r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*"
 _EQUATION = re.compile(rf"{_TERM}(,{_TERM})*(->{_TERM})?")

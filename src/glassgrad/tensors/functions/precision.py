@@ -11,7 +11,6 @@ from glassgrad.geometry import DType
 from glassgrad.tensors.core.conversion import float16, float32
 from glassgrad.tensors.core.tensor import Tensor, as_tensor
 from glassgrad.tensors.functions import probabilities
-from glassgrad.tensors.functions.arguments import F
 
 
 def dtype_of(args: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -31,7 +30,7 @@ def in_dtype(function: Callable[..., Any], wide: DType, args: Any, options: Any)
     return as_tensor(out, narrow)
 
 
-def halves_in_float32(function: F) -> F:
+def halves_in_float32[F: Callable[..., Any]](function: F) -> F:
     """If the first argument is float16, compute in float32 and round only the result.
 
     Float16 ends at 65,504, which a sum, a square or even a count soon passes.

@@ -121,7 +121,7 @@ def _is_recorded(function: Any, count: int, *names: str) -> bool:
     """Whether glassgrad has this function, for that many arguments and these keywords."""
     try:
         inspect.signature(_RECORDED[function]).bind(*range(count), **dict.fromkeys(names))
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         return False
     return True
 
