@@ -1,3 +1,4 @@
+import io
 import math
 import os
 import pickle
@@ -193,7 +194,7 @@ def test_other_readers_find_each_tensor_under_its_dotted_path(path):
 @pytest.mark.parametrize(
     ("state", "message"),
     [
-        ({"model": nn.ReLU()}, r"model, a ReLU\. Save its state_dict"),
+        ({"model": nn.ReLU()}, r"model, a ReLU\. Write save\(model.state_dict"),
         ({"a": [{1, 2}]}, r"a\.0, a set"),
         ({"a": np.ma.array([1], mask=[True])}, "a, a MaskedArray"),
         ({"a": np.datetime64(5, "ns")}, "a, a datetime64"),
@@ -248,3 +249,17 @@ def test_a_missing_folder_or_a_folder_in_the_files_place_is_named(tmp_path):
         gg.save(1, tmp_path / "runs" / "model")
     with pytest.raises(PermissionError, match="not a writable file"):
         gg.save(1, tmp_path)
+
+
+def test_open_files_are_written_and_read(path):
+    state, memory = {"w": gg.tensor([1.0, 2.0]), "epoch": 3}, io.BytesIO()
+    gg.save(state, memory)
+    with open(path, "wb") as file:
+        gg.save(state, file)
+    with open(path, "rb") as file:
+        copies = [gg.load(file), gg.load(path), gg.load(io.BytesIO(memory.getvalue()))]
+    assert [(copy["w"].tolist(), copy["epoch"]) for copy in copies] == [([1, 2], 3)] * 3
+    with pytest.raises(ValueError, match="seek"):
+        gg.load(memory)
+    with open(path) as file, pytest.raises(TypeError, match="'rb'"):
+        gg.load(file)

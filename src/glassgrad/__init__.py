@@ -13,6 +13,7 @@ from numpy import nan as nan
 from numpy import pi as pi
 
 from glassgrad import autograd as autograd
+from glassgrad import distributions as distributions
 from glassgrad import nn as nn
 from glassgrad import optim as optim
 from glassgrad.autograd import detect_anomaly as detect_anomaly
@@ -21,11 +22,13 @@ from glassgrad.engine import no_grad as no_grad
 from glassgrad.engine import set_grad_enabled as set_grad_enabled
 from glassgrad.engine.mode import inference_mode as inference_mode
 from glassgrad.engine.mode import is_grad_enabled as is_grad_enabled
+from glassgrad.geometry import Size as Size
 from glassgrad.hardware import *
+from glassgrad.imports import attributes_of as _attributes_of
 from glassgrad.kernels.dispatch import get_num_threads as get_num_threads
 from glassgrad.kernels.dispatch import set_num_threads as set_num_threads
+from glassgrad.printing import set_printoptions as set_printoptions
 from glassgrad.tensors import Tensor as Tensor
-from glassgrad.tensors.core.devices import device as device
 from glassgrad.tensors.core.random import Generator as Generator
 from glassgrad.tensors.core.random import manual_seed as manual_seed
 from glassgrad.tensors.core.tensor import as_tensor as as_tensor
@@ -47,6 +50,7 @@ lazy from glassgrad import data as data
 lazy from glassgrad import testing as testing
 lazy from glassgrad import training as training
 lazy from glassgrad import utils as utils
+lazy from glassgrad import vision as vision
 lazy from glassgrad import viz as viz
 lazy from glassgrad.checkpoint import load as load
 lazy from glassgrad.checkpoint import save as save
@@ -57,15 +61,13 @@ lazy from glassgrad.training import predict as predict
 lazy from glassgrad.viz import capture as capture
 lazy from glassgrad.viz import draw as draw
 
-Size = tuple  # type: ignore[type-arg]
+multiply = Tensor.mul
 numel = Tensor.numel
 is_floating_point = Tensor.is_floating_point
 
 
-def __getattr__(name: str) -> str:
-    if name == "__version__":
-        return _version("glassgrad")
-    raise AttributeError(f"module 'glassgrad' has no attribute {name!r}")
+def __getattr__(name: str) -> object:
+    return _version(__name__) if name == "__version__" else _attributes_of(__name__)(name)
 
 
 if "PMI_SIZE" in _os.environ:

@@ -5,6 +5,7 @@ containers and numbers around the tensors as JSON, and a SHA-256 of the whole fi
 """
 
 import hashlib
+import io
 import json
 import math
 import os
@@ -12,15 +13,17 @@ import secrets
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors.numpy
 
 from glassgrad.geometry import Array
+from glassgrad.hardware import check_device
 from glassgrad.tensors import Tensor
-from glassgrad.tensors.core.devices import check_device
 from glassgrad.tensors.core.tensor import wrap
+
+type Place = str | os.PathLike[str] | BinaryIO
 
 VERSION = 1
 
@@ -35,13 +38,13 @@ _DTYPES = {
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
-def save(state: Any, path: str | os.PathLike[str]) -> None:
+def save(state: Any, path: Place) -> None:
     """Write tensors, arrays, numbers, strings and None, in any dicts, lists and tuples.
 
     An earlier file at `path` stays as it is until the new one is complete and on the disk.
+    `path` may also be a file that is open for writing bytes.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"Call save(state, path) with a file's path, not a {type(path).__name__}.")
+    _check_place(path, "save(state, path)", "write")
     arrays: dict[str, Array] = {}
     structure = json.dumps(_encode(state, "", arrays), separators=(",", ":"))
     metadata = {_VERSION: str(VERSION), _STRUCTURE: structure, _CHECKSUM: _BLANK}
@@ -52,18 +55,21 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
             f"Cannot save {path} ({error}). All that is not a tensor or an array must fit in "
             "100 MB of JSON: make arrays of long lists."
         ) from None
-    _replace(Path(path), [before, _checksum(before, after).encode(), after])
+    pieces: list[bytes | memoryview] = [before, _checksum(before, after).encode(), after]
+    if isinstance(path, str | os.PathLike):
+        _replace(Path(path), pieces)
+    else:
+        path.write(b"".join(pieces))
 
 
-def load(
-    path: str | os.PathLike[str], map_location: object = None, weights_only: Any = True
-) -> Any:
+def load(path: Place, map_location: object = None, weights_only: Any = True) -> Any:
     """Read what `save` wrote, or any other safetensors file as a dict of tensors.
 
     No code in a file is ever run, whatever `weights_only` is. `map_location` can only be "cpu".
     """
-    check_device(map_location)
-    data = Path(path).read_bytes()
+    check_device(None if callable(map_location) else map_location)
+    _check_place(path, "load(path)", "read")
+    data = Path(path).read_bytes() if isinstance(path, str | os.PathLike) else path.read()
     try:
         entries = dict(safetensors.deserialize(data))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
@@ -77,6 +83,15 @@ def load(
     if ours:
         return _decode(json.loads(metadata[_STRUCTURE]), arrays)
     return {name: wrap(array) for name, array in arrays.items()}
+
+
+def _check_place(path: object, call: str, method: str) -> None:
+    if isinstance(path, io.TextIOBase):
+        raise TypeError(f"{call} needs a file of bytes. Open it with mode '{method[0]}b'.")
+    if not (isinstance(path, str | os.PathLike) or hasattr(path, method)):
+        raise TypeError(
+            f"Call {call} with a file's path or an open file, not a {type(path).__name__}."
+        )
 
 
 def _encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:
@@ -107,7 +122,10 @@ def _encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     remedy = "Use tensors, arrays, numbers, strings and None, in dicts, lists and tuples."
     if hasattr(value, "state_dict"):
-        remedy = "Save its state_dict() instead."
+        remedy = (
+            "Write save(model.state_dict(), path), and to load it build the model and call "
+            "model.load_state_dict(load(path))."
+        )
     raise TypeError(f"Cannot save {path or 'the state'}, a {type(value).__name__}. {remedy}")
 
 
@@ -166,6 +184,8 @@ def _verify(path: object, data: bytes, metadata: Mapping[str, str]) -> None:
 
 
 def _why_unreadable(path: object, data: bytes, error: Exception) -> str:
+    if not data and hasattr(path, "read"):
+        return f"{path} is empty, or has been read or written to its end. Call seek(0) first."
     # A header's length may begin as a pickle does, but then a JSON object follows it.
     if data.startswith(_PICKLE_STARTS) and data[8:9] not in b"{" and data[9:10] != b'"':
         zipped = data.startswith(b"PK")  # PyTorch cannot read its older format without pickle.

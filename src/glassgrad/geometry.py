@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -33,6 +34,19 @@ class Along(tuple[Array, ...]):
 @functools.lru_cache(256)
 def _counting(shape: Shape) -> tuple[Array, ...]:
     return np.indices(shape, sparse=True)
+
+
+class Size(tuple[int, ...]):
+    """The shape of a tensor: a tuple that can count its elements, as can each slice of it."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __getitem__(self, at: Any) -> Any:
+        part = tuple.__getitem__(self, at)
+        return Size(part) if type(at) is slice else part
 
 
 class Windows(NamedTuple):

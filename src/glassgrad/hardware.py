@@ -1,24 +1,45 @@
-"""Other kinds of device. These let a program that looks for them find that there are none."""
+"""There is one device, the CPU. A program that looks for others finds that there are none."""
 
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
-__all__ = ["accelerator", "backends", "cuda"]
+from glassgrad.imports import new_module
 
-
-class Absent:
-    """A kind of device of which there is none, and so none to seed."""
-
-    def is_available(self) -> bool:
-        return False
-
-    def device_count(self) -> int:
-        return 0
-
-    def manual_seed(self, seed: int) -> None:
-        pass
-
-    manual_seed_all = manual_seed
+__all__ = ["accelerator", "backends", "cuda", "device", "mps", "xpu"]
 
 
-accelerator = cuda = Absent()
-backends = SimpleNamespace(mps=cuda, cudnn=SimpleNamespace(deterministic=True, benchmark=False))
+def check_device(device: object) -> None:
+    if device is not None and str(device) != "cpu":
+        raise ValueError(f'glassgrad runs on "cpu" only, not on "{device}". Write device = "cpu".')
+
+
+class device(str):
+    """The name of a device. Any may be named, but only "cpu" used."""
+
+    @property
+    def type(self) -> str:
+        return self.partition(":")[0]
+
+
+def _nothing(*args: object, **options: object) -> None:
+    """There is no device to name, to seed or to free."""
+
+
+def _absent(name: str) -> ModuleType:
+    idle = dict.fromkeys(
+        ["current_accelerator", "empty_cache", "manual_seed", "manual_seed_all", "synchronize"],
+        _nothing,
+    )
+    return new_module(
+        f"glassgrad.{name}", is_available=lambda: False, device_count=lambda: 0, **idle
+    )
+
+
+accelerator, cuda, mps, xpu = map(_absent, ["accelerator", "cuda", "mps", "xpu"])
+backends = new_module(
+    "glassgrad.backends",
+    mps=_absent("backends.mps"),
+    cudnn=new_module(
+        "glassgrad.backends.cudnn", enabled=False, deterministic=True, benchmark=False
+    ),
+    cuda=new_module("glassgrad.backends.cuda", matmul=SimpleNamespace(allow_tf32=False)),
+)

@@ -56,7 +56,7 @@ def test_a_transform_changes_the_inputs_and_not_the_targets():
         ({"batch_size": 0}, "batch_size"),
         ({"batch_size": None}, "batch_size"),
         ({"shuffle": True, "sampler": [0]}, "sampler"),
-        ({"batch_sampler": [[0]]}, "batch_sampler"),
+        ({"batch_sampler": [[0]], "batch_size": 2}, "batch_sampler"),
         ({"dataset": iter([1])}, "__len__"),
     ],
 )

@@ -55,7 +55,6 @@ def test_a_pipeline_is_seeded_and_takes_one_image_or_a_batch():
         (lambda: RandomCrop(2, padding=-1), "padding"),
         (lambda: RandomHorizontalFlip(50), "probability"),
         (lambda: RandomHorizontalFlip()(gg.ones(4, 4)), "expects"),
-        (lambda: RandomHorizontalFlip()(gg.ones(1, 4, 4, requires_grad=True)), "no gradient"),
         (lambda: Normalize(0, 0), "std"),
     ],
 )

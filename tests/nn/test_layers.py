@@ -51,6 +51,8 @@ def convolution(draw, count, transposed=False):
         options["output_padding"] = draw(st.integers(0, int(np.min(options["stride"])) - 1))
     elif draw(flags):
         options |= {"stride": 1, "padding": draw(st.sampled_from(["same", "valid"]))}
+    if not transposed and draw(flags):
+        options["padding_mode"] = draw(st.sampled_from(["reflect", "replicate", "circular"]))
     return options, draw(maps(count, options["in_channels"]))
 
 
@@ -99,6 +101,21 @@ LAYERS = {
     "BatchNorm1d": batch_norm(2, 3),
     "BatchNorm2d": batch_norm(4, 4),
     "LayerNorm": layer_norm(),
+    "GroupNorm": fixed(
+        st.just((2, 6, 3)), {"affine": flags}, num_groups=few, num_channels=st.just(6)
+    ),
+    "InstanceNorm2d": fixed(
+        maps(2, 2),
+        {"affine": flags, "track_running_stats": flags, "momentum": fractions},
+        num_features=st.just(2),
+    ),
+    "PixelShuffle": fixed(maps(2, 36), upscale_factor=few),
+    "ZeroPad2d": fixed(maps(2), padding=few | st.tuples(*[st.integers(-1, 2)] * 4)),
+    "ReflectionPad2d": fixed(maps(2), padding=few),
+    "ReplicationPad2d": fixed(maps(2), padding=few),
+    "ConstantPad1d": fixed(maps(1), padding=sides(2, 0, 2), value=fractions),
+    "ConstantPad2d": fixed(maps(2), padding=sides(4, 0, 2), value=fractions),
+    "ReLU6": simple(inplace=flags),
     "ReLU": simple(inplace=flags),
     "LeakyReLU": simple(negative_slope=fractions, inplace=flags),
     "PReLU": prelu(),
@@ -140,7 +157,9 @@ def test_every_layer_is_in_the_table():
         "CosineSimilarity",
     }
     names = {name for name in nn.__all__ if name[0].isupper() and not name.endswith("Loss")}
-    assert names - others == set(LAYERS)
+    # These take or give several tensors. See test_sequences.py and the table of ops.
+    several = ("RNN", "GRU", "LSTM", "Multihead", "Transformer", "MaxUnpool")
+    assert {name for name in names - others if not name.startswith(several)} == set(LAYERS)
 
 
 def history(lib, layer, shape, seed):
@@ -186,6 +205,9 @@ WITH_STATE = [
     ("BatchNorm2d", 4),
     ("LayerNorm", (3, 4)),
     ("PReLU", 3),
+    ("GroupNorm", 2, 4),
+    ("LSTM", 5, 150),
+    ("GRUCell", 5, 200),
 ]
 
 
@@ -237,9 +259,16 @@ def test_dropout_drops_its_share_scales_the_rest_and_stops_in_eval(layer):
 
 
 @pytest.mark.parametrize("function", [F.dropout, F.dropout2d])
-def test_functional_dropout_must_be_told_whether_it_is_training(function):
+def test_functional_dropout_is_stopped_only_where_it_would_go_on_after_eval(function):
+    class Careless(nn.Module):
+        def forward(self, x):
+            return function(x, 1.0)
+
+    x = gg.ones(1, 1, 2, 2)
+    assert not function(x, 1.0).any()
+    assert not Careless()(x).any()
     with pytest.raises(TypeError, match=r"training=self\.training"):
-        function(gg.ones(1, 1, 2, 2), 0.5)
+        Careless().eval()(x)
 
 
 def test_a_dense_layer_of_the_wrong_width_says_which_width_to_use():
@@ -298,3 +327,30 @@ def test_batch_norm_stops_tracking_when_told_to():
 def test_resizing_refuses_what_it_cannot_do(options, message):
     with pytest.raises(ValueError, match=message):
         F.interpolate(gg.ones(1, 1, 4, 4), **options)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("shape", [(2, 3, 7, 6), (3, 7, 6), (2, 16, 60, 61)])
+def test_max_poolings_indices_are_pytorchs(torch, shape, dtype):
+    x = np.random.default_rng(0).integers(4, size=shape).astype(dtype)
+    ours, theirs = (
+        lib.nn.MaxPool2d(3, 2, 1, return_indices=True, ceil_mode=True)(lib.tensor(x))
+        for lib in (gg, torch)
+    )
+    for found, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_array_equal(found.numpy(), expected.numpy(), strict=True)
+
+
+def test_unpooling_to_the_wrong_size_is_refused():
+    peaks, indices = F.max_pool2d(gg.arange(25.0).view(1, 5, 5), 2, return_indices=True)
+    with pytest.raises(ValueError, match="output_size"):
+        F.max_unpool2d(peaks, indices, 2)
+
+
+@pytest.mark.parametrize("recipe", [*WITH_STATE[:-4], *WITH_STATE[-3:]], ids=lambda r: r[0])
+def test_layers_take_a_dtype_and_the_cpu(recipe):
+    build = getattr(nn, recipe[0])
+    layer = build(*recipe[1:], device="cpu", dtype=gg.float64)
+    assert {p.dtype for p in layer.parameters()} == {gg.float64}
+    with pytest.raises(ValueError, match="cpu"):
+        build(*recipe[1:], device="cuda")

@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 
 import glassgrad as gg
@@ -85,8 +86,73 @@ def test_a_state_dict_is_a_snapshot():
     train_once(model)
     model[0].weight.data[0, 0] = 9
     assert {key: value.tolist() for key, value in best.items()} == before
-    with pytest.raises(RuntimeError, match="snapshot"):
-        best["0.bias"].zero_()
+    trained = values(model)
+    for write in lambda x: x.zero_(), lambda x: x[:1].zero_():
+        with pytest.raises(RuntimeError, match=r"0\.bias has changed since"):
+            write(best["0.bias"])
+    assert values(model) == trained
+    assert best["0.bias"].tolist() == before["0.bias"]
+
+
+@pytest.mark.parametrize("size", [2, 20_000])
+@pytest.mark.parametrize("key", [..., 0, slice(1, None), [0]])
+def test_a_write_to_a_state_dict_changes_the_model_and_no_other_snapshot(size, key):
+    model = nn.Linear(2, size)
+    earlier, state = model.state_dict(), model.state_dict()
+    start = earlier["weight"].numpy().copy()
+    expected = start.copy()
+    for _ in range(2):
+        state["weight"][key] *= 0.5
+        expected[key] *= 0.5
+    np.testing.assert_array_equal(model.weight.numpy(), expected)
+    model(gg.ones(2)).sum().backward()
+    gg.optim.SGD(model.parameters(), 1).step()
+    np.testing.assert_array_equal(model.weight.numpy(), expected - 1)
+    np.testing.assert_array_equal(state["weight"].numpy(), expected)
+    np.testing.assert_array_equal(earlier["weight"].numpy(), start)
+
+
+def test_weights_are_averaged_through_state_dicts():
+    first, second = nn.Linear(2, 2), nn.Linear(2, 2)
+    expected = (first.weight + second.weight) * 0.5
+    total, other = first.state_dict(), second.state_dict()
+    for key in total:
+        total[key] += other[key]
+    first.load_state_dict(total)
+    for value in total.values():
+        value *= 0.5
+    assert first.weight.equal(expected)
+    assert second.weight.equal(other["weight"])
+
+
+def test_a_state_dict_outlives_its_model():
+    state = nn.Linear(2, 2).state_dict()
+    state["bias"].zero_()[0] = 1
+    assert state["bias"].tolist() == [1, 0]
+
+
+def listed_and_chained(nn):
+    model = nn.Module()
+    model.layers = [nn.Linear(1, 2), nn.Linear(2, 1)]
+    model.between = nn.Linear(1, 1, bias=False)
+    model.net = nn.Sequential(*model.layers)
+    return model
+
+
+def test_layers_in_a_list_and_in_a_sequential_have_pytorchs_keys(torch):
+    ours, theirs = listed_and_chained(nn), listed_and_chained(torch.nn)
+    for names in "named_parameters", "named_modules", "named_children", "state_dict":
+        assert dict(getattr(ours, names)()).keys() == dict(getattr(theirs, names)()).keys()
+    ours.load_state_dict({key: value.numpy() for key, value in theirs.state_dict().items()})
+    assert ours.layers[1].bias.item() == theirs.layers[1].bias.item()
+
+
+def test_a_state_with_the_keys_of_the_list_too_loads_and_parameters_keep_its_order():
+    saved, model = listed_and_chained(nn), listed_and_chained(nn)
+    state = saved.state_dict()
+    model.load_state_dict(state | {key.replace("net", "layers"): state[key] for key in state})
+    assert values(model) == values(saved)
+    assert [p.shape for p in model.parameters()] == [(2, 1), (2,), (1, 2), (1,), (1, 1)]
 
 
 def test_a_loaded_state_does_not_follow_the_model_or_its_source():
@@ -211,12 +277,15 @@ def test_a_copy_of_a_model_does_not_step_on_the_originals_gradients():
     assert twin.weight.grad.tolist() == model.weight.grad.tolist() == [[1, 1]]
 
 
-def test_sizes_given_to_tensor_do_not_become_a_parameter_of_one_number():
-    with pytest.raises(TypeError, match=r"empty\(4\)"):
-        nn.Parameter(gg.Tensor(4))
-    with pytest.raises(TypeError, match="empty"):
-        gg.Tensor(2, 3)
-    assert nn.Parameter(gg.Tensor(4.0)).item() == 4
+def test_tensor_takes_sizes_and_lists_as_in_pytorch():
+    for made in gg.Tensor(3, 2), gg.Tensor(gg.ones(3, 2).shape), gg.FloatTensor(gg.Size([3, 2])):
+        assert (made.tolist(), made.dtype) == ([[0, 0]] * 3, gg.float32)
+    assert gg.Tensor().shape == nn.Parameter().shape == (0,)
+    assert (gg.Tensor([1, 2]).dtype, gg.Tensor((3, 2)).tolist()) == (gg.float32, [3, 2])
+    assert gg.Tensor(np.arange(2)).dtype == gg.tensor([1, 2]).dtype == gg.int64
+    with pytest.raises(TypeError, match=r"zeros\(4\).*tensor\(4\)"):
+        gg.Tensor(4)
+    assert gg.Tensor(4.0).item() == gg.Tensor(4, requires_grad=True).item() == 4
 
 
 @pytest.mark.parametrize("strict", [True, False])

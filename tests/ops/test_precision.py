@@ -23,19 +23,21 @@ NEAR_THE_LIMIT = "huge", "squares overflow", "tiny"
 CHAINS = {
     "with numbers", "one tensor twice", "add with alpha", "nan_to_num", "log of sigmoid", "to",
     "log of softmax", "linalg.norm", "roll", "split", "chunk", "unbind", "write through a view",
-    "parts of a table",
+    "parts of a table", "RNNCell", "GRUCell", "LSTMCell", "RNN", "GRU", "LSTM",
+    "MultiheadAttention", "TransformerEncoderLayer", "TransformerDecoderLayer",
+    "Conv2d with mirrored edges", "scaled_dot_product_attention",
 }  # fmt: skip
 # Where a result nears 1 in size, the slope is 1 less that or its square: right to a rounding of g.
 SATURATING = {
     "tanh", "sigmoid", "softmax", "log_softmax", "binary_cross_entropy_of_sigmoid",
     "cosine_similarity_loss", "normalize", "cosine_similarity", "batch_norm in training",
-    "layer_norm",
+    "layer_norm", "group_norm", "InstanceNorm2d",
 }  # fmt: skip
 # Each term of these sums must fit the dtype, also if the terms would cancel.
 SUMS_OF_PRODUCTS = {
     "matmul", "mm", "bmm", "mv", "dot", "einsum", "linear", "conv1d", "conv2d", "conv_transpose2d",
     "conv2d with the same size", "batch_norm in training", "batch_norm in evaluation", "layer_norm",
-    "addcmul", "addcdiv", "scatter_add", "mape_loss",
+    "addcmul", "addcdiv", "scatter_add", "mape_loss", "group_norm", "InstanceNorm2d",
 }  # fmt: skip
 # So must each example's loss in float64, which has no wider dtype to turn to.
 LOSSES = {row.name for row in TABLE if "loss" in row.name or "entropy" in row.name}
@@ -43,7 +45,7 @@ LOSSES = {row.name for row in TABLE if "loss" in row.name or "entropy" in row.na
 INDETERMINATE = {
     "batch_norm in training", "layer_norm", "std", "var with no correction", "softmax",
     "log_softmax", "mape_loss", "prelu", "conv1d", "conv2d", "conv2d with the same size",
-    "conv_transpose2d",
+    "conv_transpose2d", "group_norm", "InstanceNorm2d",
 }  # fmt: skip
 
 

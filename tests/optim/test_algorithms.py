@@ -122,3 +122,25 @@ def test_momentum_can_be_switched_on_during_a_run(torch, name):
         optimizer.param_groups[0]["momentum"] = 0.9
         results.append(advance(lib, params, optimizer, [()] * 2))
     np.testing.assert_allclose(*results, rtol=1e-8)
+
+
+@pytest.mark.parametrize("options", [{"lr": 0.8}, {"lr": 0.3, "max_iter": 3, "history_size": 2}])
+def test_lbfgs_takes_pytorchs_steps_also_after_a_restart(torch, options, tmp_path):
+    def path(lib):
+        x, y = (lib.tensor(np.array(v), requires_grad=True) for v in ([1.0, -0.5], 0.3))
+        optimizer, seen = lib.optim.LBFGS([x, y], **options), []
+
+        def closure():
+            optimizer.zero_grad()
+            loss = (x * x).sum() * y.exp() + (x[0] - y).cosh() + y**4
+            loss.backward()
+            return loss
+
+        for _ in range(3):
+            seen += [optimizer.step(closure).item(), *x.tolist(), y.item()]
+            lib.save(optimizer.state_dict(), tmp_path / "state")
+            optimizer = lib.optim.LBFGS([x, y])
+            optimizer.load_state_dict(lib.load(tmp_path / "state"))
+        return seen
+
+    np.testing.assert_allclose(path(gg), path(torch), rtol=1e-6, atol=1e-9)

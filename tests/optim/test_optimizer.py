@@ -63,9 +63,19 @@ def test_gradients_may_be_cleared_in_any_way_and_then_accumulated(clear):
 
 
 @every_optimiser
-def test_a_step_with_no_gradient_at_all_is_refused(kind):
-    with pytest.raises(RuntimeError, match="No parameter has a gradient"):
-        kind(network().parameters()).step()
+def test_a_step_with_no_gradient_is_refused_only_after_a_backward_pass(kind):
+    backward(network())
+    model = network()
+    optimizer, before = kind(model.parameters()), frozen(model.state_dict())
+    for _ in range(2):
+        optimizer.zero_grad()
+        optimizer.step()
+    assert frozen(model.state_dict()) == before
+    backward(network())
+    with pytest.raises(RuntimeError, match="no parameter has a gradient"):
+        optimizer.step()
+    model.requires_grad_(False)
+    optimizer.step()
 
 
 @every_optimiser

@@ -53,7 +53,6 @@ def test_multinomial_without_replacement_repeats_nothing():
         (lambda: gg.multinomial([np.nan, 2.0], 1), "finite"),
         (lambda: gg.multinomial([0.0, 2.0], 2), "above 0"),
         (lambda: gg.bernoulli([1.5]), "0 to 1"),
-        (lambda: gg.normal(gg.ones(2, requires_grad=True), 1), "randn_like"),
         (lambda: gg.rand_like(gg.arange(2)), "dtype"),
         (lambda: gg.randint(3, 4), "size"),
     ],
@@ -66,3 +65,7 @@ def test_impossible_draws_raise(draw, message):
 def test_a_lower_bound_alone_is_not_taken_for_the_upper():
     with pytest.raises(TypeError, match="randint"):
         gg.randint(low=3, size=(2,))
+
+
+def test_a_draw_around_a_learned_mean_has_no_gradient():
+    assert not gg.normal(gg.ones(2, requires_grad=True), 1).requires_grad

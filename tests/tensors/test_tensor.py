@@ -105,7 +105,7 @@ X = gg.ones(2, 3)
 MISTAKES = [
     (lambda: X.to("cuda"), "cpu"),
     (lambda: X.to(0), "cpu"),
-    (lambda: gg.device("cuda:0"), "cpu"),
+    (lambda: X.to(gg.device("cuda:0")), "cpu"),
     (lambda: gg.zeros(2, device="mps"), "cpu"),
     (lambda: gg.zeros(2, layout="sparse"), "layout"),
     (lambda: X.sum(out=X), "out"),
@@ -180,3 +180,54 @@ def test_a_label_of_text_is_the_name_and_any_other_is_only_kept():
     assert x.name == x.label == "alpha"
     x.label = 7
     assert (x.name, copy.deepcopy(x).label) == ("alpha", 7)
+
+
+def test_a_shape_and_its_slices_count_their_elements_and_are_tuples():
+    shape = gg.ones(2, 3, 4).size()
+    assert (shape.numel(), shape[1:].numel(), gg.tensor(1).shape.numel()) == (24, 12, 1)
+    assert {shape: str(shape)}[2, 3, 4] == "(2, 3, 4)"
+
+
+@pytest.mark.parametrize("options", [{}, {"density": True}, {"range": (0.0, 2.0)}])
+def test_a_histogram_is_pytorchs(torch, options):
+    x = np.random.default_rng(0).normal(size=(9, 9)).astype(np.float32)
+    ours, theirs = (lib.histogram(lib.tensor(x), 7, **options) for lib in (gg, torch))
+    for name in "hist", "bin_edges":
+        np.testing.assert_allclose(
+            getattr(ours, name).numpy(), getattr(theirs, name).numpy(), atol=1e-6, strict=True
+        )
+
+
+def test_a_change_of_shape_in_place_keeps_the_graph_and_the_views():
+    leaf = gg.tensor([1.0, 2.0], requires_grad=True)
+    x = leaf * 2
+    first = x[0]
+    assert x.unsqueeze_(0) is x
+    x[0, 0] = 5
+    (x * x).sum().backward()
+    assert (x.shape, x.grad.shape, first.item(), leaf.grad.tolist()) == ((1, 2), (1, 2), 5, [0, 16])
+    assert x.squeeze_().tolist() == [5, 4]
+    assert x.resize_(2, 1).tolist() == [[5], [4]]
+    assert (x.new(1, 3).tolist(), x.long().new([2.0]).dtype) == ([[0, 0, 0]], gg.int64)
+    with pytest.raises(RuntimeError, match="reshape"):
+        leaf.unsqueeze_(0)
+
+
+def test_random_fills_with_whole_numbers_of_a_range():
+    assert set(gg.empty(99).random_(3).tolist()) == {0, 1, 2}
+    assert set(gg.empty(99).long().random_(3, 5).tolist()) == {3, 4}
+
+
+def test_printing_takes_options(monkeypatch):
+    for name, value in {"precision": 4, "suppress_small": False}.items():
+        monkeypatch.setitem(gg.printing.options, name, value)
+    gg.set_printoptions(precision=2, sci_mode=False)
+    assert repr(gg.tensor([1e-9, 1.234])) == "tensor([0.  , 1.23])"
+
+
+def test_a_result_is_pickled_as_a_leaf_but_not_deep_copied():
+    result = gg.ones(2, requires_grad=True) * 3
+    again = pickle.loads(pickle.dumps(result))
+    assert (again.tolist(), again.is_leaf, again.requires_grad) == ([3, 3], True, True)
+    with pytest.raises(RuntimeError, match="detach"):
+        copy.deepcopy(result)

@@ -209,8 +209,10 @@ def test_gradcheck_runs_inside_a_property_test(x):
 
 
 def test_gradcheck_in_pytorchs_place_points_to_its_own():
-    with pytest.raises(ImportError, match=r"glassgrad\.testing\.gradcheck"):
-        from glassgrad.autograd import gradcheck  # noqa: F401
+    from glassgrad.autograd import gradcheck
+
+    with pytest.raises(NotImplementedError, match=r"glassgrad\.testing\.gradcheck"):
+        gradcheck(gg.sin, gg.ones(2))
     assert not hasattr(gg.autograd, "nothing")
 
 

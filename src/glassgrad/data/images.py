@@ -20,7 +20,7 @@ HEIC_STARTS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 
 def height_and_width(size: Size) -> tuple[int, int]:
     sides = np.asarray(size)
-    if sides.shape not in ((), (2,)) or sides.dtype.kind not in "iu" or (sides < 1).any():
+    if sides.shape not in ((), (1,), (2,)) or sides.dtype.kind not in "iu" or (sides < 1).any():
         raise ValueError(f"size is a number of pixels or (height, width), not {size!r}.")
     height, width = np.broadcast_to(sides, 2).tolist()
     return height, width
@@ -30,7 +30,8 @@ def refuse_transform(transform: object) -> None:
     if transform is not None:
         raise TypeError(
             "Give the transform to the DataLoader, which applies it to whole batches: "
-            "DataLoader(dataset, ..., transform=...). Images need no ToTensor."
+            "DataLoader(dataset, ..., transform=...). Images need no ToTensor. For data sets that "
+            "take a transform as torchvision's do, use glassgrad.vision.datasets."
         )
 
 

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from glassgrad.data.datasets import fetch
+from glassgrad.data.samplers import BatchSampler, RandomSampler, SequentialSampler
 from glassgrad.geometry import Array
-from glassgrad.tensors.core.random import Generator, rng
+from glassgrad.tensors.core.random import Generator
 
 
 class DataLoader:
     """Goes through `dataset` in batches, in a new order each time if `shuffle` is set.
 
     `transform` is called on the inputs of each batch: its first element, if it is a tuple.
-    `sampler` gives the order as indices, and `collate_fn` makes a batch from a list of examples.
-    `num_workers` and `pin_memory` are taken as PyTorch scripts pass them, and change nothing:
-    batches are made in this process.
+    `sampler` gives the order as indices, or `batch_sampler` each batch as a list of them.
+    `collate_fn` makes a batch from a list of examples. The arguments from `num_workers` on are
+    taken as PyTorch scripts pass them, and change nothing: batches are made in this process.
 
     >>> list(DataLoader(range(5), batch_size=2))
     [tensor([0, 1]), tensor([2, 3]), tensor([4])]
@@ -29,6 +30,7 @@ class DataLoader:
         batch_size: int = 1,
         shuffle: bool = False,
         sampler: Any = None,
+        batch_sampler: Any = None,
         *,
         transform: Callable[[Any], Any] | None = None,
         drop_last: bool = False,
@@ -36,6 +38,9 @@ class DataLoader:
         collate_fn: Callable[[list[Any]], Any] | None = None,
         num_workers: int = 0,
         pin_memory: bool = False,
+        persistent_workers: bool = False,
+        prefetch_factor: int | None = None,
+        worker_init_fn: object = None,
     ) -> None:
         if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
             raise TypeError(
@@ -45,29 +50,41 @@ class DataLoader:
             raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
         if shuffle and sampler is not None:
             raise ValueError("The sampler decides the order, so leave shuffle out.")
+        if batch_sampler is not None and (
+            batch_size > 1 or shuffle or drop_last or sampler is not None
+        ):
+            raise ValueError(
+                "With batch_sampler, leave out batch_size, shuffle, sampler and drop_last."
+            )
         self.dataset, self.batch_size, self.drop_last = dataset, int(batch_size), drop_last
-        self.shuffle, self.sampler, self.generator = bool(shuffle), sampler, generator
-        self.transform, self.collate_fn = transform, collate_fn
+        self.shuffle, self.generator = bool(shuffle), generator
+        self._sampler, self._batch_sampler = sampler, batch_sampler
+        self.transform, self.collate_fn, self.num_workers = transform, collate_fn, num_workers
+
+    @property
+    def sampler(self) -> Any:
+        """The sampler that was given, or else the one that `shuffle` stands for."""
+        if self._sampler is not None:
+            return self._sampler
+        if self.shuffle:
+            return RandomSampler(self.dataset, generator=self.generator)
+        return SequentialSampler(self.dataset)
+
+    @property
+    def batch_sampler(self) -> Any:
+        if self._batch_sampler is not None:
+            return self._batch_sampler
+        return BatchSampler(self.sampler, self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
-        count = len(self.dataset if self.sampler is None else self.sampler)
-        return len(self._starts(count))
+        return len(self.batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._load, self._plan())
+        return map(self._load, self._indices())
 
-    def _starts(self, count: int) -> range:
-        return range(0, count - self.batch_size + 1 if self.drop_last else count, self.batch_size)
-
-    def _plan(self) -> list[Array]:
-        """The indices of each batch of one pass."""
-        if self.sampler is not None:
-            order = np.fromiter(map(operator.index, self.sampler), np.intp)
-        elif self.shuffle:
-            order = rng(self.generator).permutation(len(self.dataset))
-        else:
-            order = np.arange(len(self.dataset))
-        return [order[start : start + self.batch_size] for start in self._starts(len(order))]
+    def _indices(self) -> Iterator[Array]:
+        """Those of each batch of one pass."""
+        return (np.fromiter(map(operator.index, batch), np.intp) for batch in self.batch_sampler)
 
     def _load(self, indices: Array) -> Any:
         if self.collate_fn is None:

@@ -11,6 +11,7 @@ class State(threading.local):
     recording = True
     scope: Any = None  # the call of a layer that is running
     observers: tuple[Any, ...] = ()
+    passes = 0  # how often `backward()` has been called
 
 
 state = State()

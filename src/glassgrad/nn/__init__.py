@@ -1,5 +1,6 @@
 """Layers, losses and the `Module` that holds them."""
 
+from glassgrad.imports import attributes_of
 from glassgrad.nn import functional, init, utils
 from glassgrad.nn.activations import (
     ELU,
@@ -10,12 +11,14 @@ from glassgrad.nn.activations import (
     LogSoftmax,
     PReLU,
     ReLU,
+    ReLU6,
     Sigmoid,
     SiLU,
     Softmax,
     Softplus,
     Tanh,
 )
+from glassgrad.nn.attention import MultiheadAttention
 from glassgrad.nn.containers import Identity, ModuleDict, ModuleList, ParameterList, Sequential
 from glassgrad.nn.layers import Conv1d, Conv2d, ConvTranspose2d, Embedding, Linear
 from glassgrad.nn.losses import (
@@ -35,26 +38,54 @@ from glassgrad.nn.losses import (
     SmoothL1Loss,
 )
 from glassgrad.nn.module import Module, Parameter
-from glassgrad.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from glassgrad.nn.normalization import (
+    BatchNorm1d,
+    BatchNorm2d,
+    GroupNorm,
+    InstanceNorm2d,
+    LayerNorm,
+)
+from glassgrad.nn.padding import (
+    ConstantPad1d,
+    ConstantPad2d,
+    ReflectionPad2d,
+    ReplicationPad2d,
+    ZeroPad2d,
+)
 from glassgrad.nn.pooling import (
     AdaptiveAvgPool2d,
     AvgPool2d,
     Flatten,
     MaxPool1d,
     MaxPool2d,
+    MaxUnpool2d,
+    PixelShuffle,
     Unflatten,
     Upsample,
+)
+from glassgrad.nn.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from glassgrad.nn.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
 )
 
 __all__ = [
     "ELU",
     "GELU",
+    "GRU",
+    "LSTM",
+    "RNN",
     "AdaptiveAvgPool2d",
     "AvgPool2d",
     "BCELoss",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "ConstantPad1d",
+    "ConstantPad2d",
     "Conv1d",
     "Conv2d",
     "ConvTranspose2d",
@@ -65,10 +96,14 @@ __all__ = [
     "Dropout2d",
     "Embedding",
     "Flatten",
+    "GRUCell",
+    "GroupNorm",
     "HuberLoss",
     "Identity",
+    "InstanceNorm2d",
     "KLDivLoss",
     "L1Loss",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -79,14 +114,21 @@ __all__ = [
     "MSLELoss",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxUnpool2d",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
     "NLLLoss",
     "PReLU",
     "Parameter",
     "ParameterList",
+    "PixelShuffle",
+    "RNNCell",
     "ReLU",
+    "ReLU6",
+    "ReflectionPad2d",
+    "ReplicationPad2d",
     "Sequential",
     "SiLU",
     "Sigmoid",
@@ -94,9 +136,17 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "Unflatten",
     "Upsample",
+    "ZeroPad2d",
     "functional",
     "init",
     "utils",
 ]
+
+__getattr__ = attributes_of(__name__)

@@ -19,6 +19,16 @@ class ReLU(Module):
 
 
 @dataclass(eq=False, repr=False)
+class ReLU6(Module):
+    """ReLU that stops rising at 6."""
+
+    inplace: bool = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu6(x, self.inplace)
+
+
+@dataclass(eq=False, repr=False)
 class LeakyReLU(Module):
     """ReLU with a small slope below zero."""
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.engine import no_grad
+from glassgrad.imports import attributes_of
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.random import Generator, rng
 
@@ -148,3 +149,6 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     # QR favours some signs. Undoing that makes every orthogonal matrix equally likely.
     q *= np.sign(np.diag(r))
     return _fill(tensor, gain * (q if rows >= columns else q.T).reshape(tensor.shape))
+
+
+__getattr__ = attributes_of(__name__)

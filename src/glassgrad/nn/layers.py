@@ -1,6 +1,9 @@
 """Layers with weights: dense, convolutional and embedding."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +16,7 @@ from glassgrad.tensors.core.random import rng
 from glassgrad.tensors.core.tensor import wrap
 
 
-def _initial(shape: tuple[int, ...], fan_in: int) -> Tensor:
+def initial(shape: tuple[int, ...], fan_in: int) -> Tensor:
     """PyTorch's default: uniform within 1 / sqrt(fan_in).
 
     In memory the first dimension comes last and the second next to last, as products read them.
@@ -26,25 +29,47 @@ def _initial(shape: tuple[int, ...], fan_in: int) -> Tensor:
     return wrap(values.transpose(np.argsort(order)))
 
 
+def takes_dtype[I: Callable[..., None]](init: I) -> I:
+    """Let a layer's `__init__` take `device=` and `dtype=`, as PyTorch's do."""
+
+    @functools.wraps(init)
+    def build(
+        layer: Module, *args: Any, device: Any = None, dtype: Any = None, **options: Any
+    ) -> None:
+        init(layer, *args, **options)
+        if device is not None or dtype is not None:
+            layer.to(device=device, dtype=dtype)
+
+    return cast(I, build)
+
+
 class _Affine(Module):
     def __init__(self, shape: tuple[int, ...], outputs: int, bias: bool) -> None:
         fan_in = math.prod(shape[1:])
-        self.weight = Parameter(_initial(shape, fan_in))
-        self.bias = Parameter(_initial((outputs,), fan_in)) if bias else None
+        self.weight = Parameter(initial(shape, fan_in))
+        self.bias = Parameter(initial((outputs,), fan_in)) if bias else None
 
     def reset_parameters(self) -> None:
         """Draw new initial weights."""
         for p in self.weight, self.bias:
             if p is not None:
-                p.detach().copy_(_initial(p.shape, math.prod(self.weight.shape[1:])))
+                p.detach().copy_(initial(p.shape, math.prod(self.weight.shape[1:])))
 
 
 class Linear(_Affine):
     """The dense layer: from (..., in_features) to (..., out_features)."""
 
-    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
         self.in_features, self.out_features = in_features, out_features
         super().__init__((out_features, in_features), out_features, bias)
+        self.to(device=device, dtype=dtype)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.linear(x, self.weight, self.bias)
@@ -53,7 +78,9 @@ class Linear(_Affine):
 class _Convolution(_Affine):
     _sides = 2
     _transposed = False
+    padding_mode = "zeros"
 
+    @takes_dtype
     def __init__(
         self,
         in_channels: int,
@@ -64,7 +91,10 @@ class _Convolution(_Affine):
         dilation: Ints = 1,
         groups: int = 1,
         bias: bool = True,
+        padding_mode: str = "zeros",
     ) -> None:
+        if padding_mode != self.padding_mode:
+            self.padding_mode = padding_mode
         if (
             min(groups, in_channels, out_channels) < 1
             or in_channels % groups
@@ -85,6 +115,14 @@ class _Convolution(_Affine):
         first, second = (out_channels, in_channels)[:: -1 if self._transposed else 1]
         super().__init__((first, second // groups, *self.kernel_size), out_channels, bias)
 
+    def _convolve(self, function: Callable[..., Tensor], x: Tensor) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            spans = (np.array(self.kernel_size) - 1) * self.dilation
+            ends = [spans // 2, spans - spans // 2] if padding == "same" else [padding, padding]
+            x, padding = F.pad(x, np.transpose(ends)[::-1].ravel().tolist(), self.padding_mode), 0
+        return function(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+
 
 class Conv1d(_Convolution):
     """Convolution of (N, in_channels, length)."""
@@ -92,16 +130,14 @@ class Conv1d(_Convolution):
     _sides = 1
 
     def forward(self, x: Tensor) -> Tensor:
-        settings = self.stride, self.padding, self.dilation, self.groups
-        return F.conv1d(x, self.weight, self.bias, *settings)
+        return self._convolve(F.conv1d, x)
 
 
 class Conv2d(_Convolution):
     """Convolution of (N, in_channels, H, W). `padding` may also be "same" or "valid"."""
 
     def forward(self, x: Tensor) -> Tensor:
-        settings = self.stride, self.padding, self.dilation, self.groups
-        return F.conv2d(x, self.weight, self.bias, *settings)
+        return self._convolve(F.conv2d, x)
 
 
 class ConvTranspose2d(_Convolution):
@@ -110,6 +146,7 @@ class ConvTranspose2d(_Convolution):
     _transposed = True
     padding: tuple[int, int]
 
+    @takes_dtype
     def __init__(
         self,
         in_channels: int,
@@ -135,6 +172,7 @@ class ConvTranspose2d(_Convolution):
 class Embedding(Module):
     """A table with a learned vector for each integer. The one at `padding_idx` stays zero."""
 
+    @takes_dtype
     def __init__(
         self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None
     ) -> None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from glassgrad.absent import refuse_old_reduction
 from glassgrad.nn import functional as F
 from glassgrad.nn.module import Module
 from glassgrad.tensors import Tensor
@@ -14,6 +15,11 @@ class _Loss(Module):
     """Keeps a loss function's keyword arguments as attributes, and its weights as buffers."""
 
     _function: Callable[..., Tensor]
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        if cls.__init__.__module__ == __name__:  # A subclass may take them itself.
+            refuse_old_reduction(options)
+        return super().__new__(cls)
 
     def __init__(self, *, reduction: str = "mean") -> None:
         self._keep(reduction=reduction)

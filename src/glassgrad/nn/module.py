@@ -3,14 +3,17 @@
 import textwrap
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from glassgrad.absent import Missing
 from glassgrad.engine import no_grad, state
+from glassgrad.nn import backward_hooks
+from glassgrad.nn.snapshots import snapshot
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core import views
 from glassgrad.tensors.core.tensor import as_floats, as_tensor, wrap
@@ -21,12 +24,9 @@ from glassgrad.tensors.functions.gradients import Handle
 class Parameter(Tensor):
     """A tensor that a module learns."""
 
-    def __init__(self, data: Any, requires_grad: bool = True, *, name: str | None = None) -> None:
-        if requires_grad and isinstance(data, Tensor) and not data.ndim and data.dtype.kind == "i":
-            raise TypeError(
-                f"Parameter was given the integer {data.item()}: here Tensor(n) is the number n. "
-                f"Use empty({data.item()}) for that many elements, or a float for one number."
-            )
+    def __init__(
+        self, data: Any = (), requires_grad: bool = True, *, name: str | None = None
+    ) -> None:
         source = as_floats(data) if requires_grad else as_tensor(data)
         self._data, self._node = source._data, None
         self.name = source.name if name is None else name
@@ -53,6 +53,10 @@ def _path(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix and name else prefix or name
 
 
+# Paths, each with what it leads to and whether it goes through a list, a tuple or a dict.
+type Routes = Iterable[tuple[str, Any, bool]]
+
+_HOOKS = {"_hooks", "_pre_hooks", "_backward_hooks", "_backward_pre_hooks"}
 _ENDS = 32
 
 
@@ -106,8 +110,11 @@ class Module:
     _buffers: Mapping[str, bool] = {}  # each buffer's name, and whether it is saved
     _pre_hooks: dict[object, Any] | None = None
     _hooks: dict[object, Any] | None = None
+    _backward_pre_hooks: dict[object, Any] | None = None
+    _backward_hooks: dict[object, Any] | None = None
 
     forward: Callable[..., Any] = _no_forward
+    cuda, register_backward_hook = Missing(), Missing()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         outer = state.scope
@@ -117,6 +124,9 @@ class Module:
                 for hook in list(self._pre_hooks.values()):
                     if (changed := hook(self, args)) is not None:
                         args = changed if isinstance(changed, tuple) else (changed,)
+            if tapped := self._backward_hooks or self._backward_pre_hooks:
+                call = backward_hooks.Call(self, self._backward_pre_hooks, self._backward_hooks)
+                args = call.inputs(args)
             out = self.forward(*args, **kwargs)
         finally:
             state.scope = outer
@@ -124,7 +134,7 @@ class Module:
             for hook in list(self._hooks.values()):
                 if (changed := hook(self, args, out)) is not None:
                     out = changed
-        return out
+        return call.outputs(out) if tapped else out
 
     def __setattr__(self, name: str, value: Any) -> None:
         replaced = isinstance(vars(self).get(name), Parameter)
@@ -143,6 +153,14 @@ class Module:
         """Call `hook(module, inputs, output)` after `forward`. What it returns is the output."""
         return Handle(vars(self).setdefault("_hooks", {}), hook)
 
+    def register_full_backward_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call `hook(module, grad_input, grad_output)`. What it returns replaces `grad_input`."""
+        return Handle(vars(self).setdefault("_backward_hooks", {}), hook)
+
+    def register_full_backward_pre_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call `hook(module, grad_output)`. What it returns replaces `grad_output`."""
+        return Handle(vars(self).setdefault("_backward_pre_hooks", {}), hook)
+
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Keep a tensor that is saved and converted with the module, but not trained."""
         self._buffers = {**self._buffers, name: persistent}
@@ -156,7 +174,7 @@ class Module:
 
     def _members(self) -> list[tuple[str, Any]]:
         """This module's own layers and parameters. A list adds only those not named otherwise."""
-        attributes = {k: v for k, v in vars(self).items() if k not in ("_hooks", "_pre_hooks")}
+        attributes = {k: v for k, v in vars(self).items() if k not in _HOOKS}
         named = {id(value) for value in attributes.values()}
         return [
             (path, member)
@@ -166,7 +184,16 @@ class Module:
         ]
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        return _unique((name, item) for name, item in self._members() if isinstance(item, Module))
+        children = [(name, item) for name, item in self._members() if isinstance(item, Module)]
+        if any("." in name for name, _ in children):
+            held = {id(module) for _, module, listed in self._walk("") if not listed}
+            children = [(name, c) for name, c in children if "." not in name or id(c) not in held]
+        return _unique(children)
+
+    @property
+    def _modules(self) -> Mapping[str, Module]:
+        """PyTorch's table of children, which programs read though it is private there too."""
+        return frozendict((name, m) for name, m in self._members() if isinstance(m, Module))
 
     def children(self) -> Iterator[Module]:
         return (child for _, child in self.named_children())
@@ -181,17 +208,17 @@ class Module:
         finally:
             _visiting.discard((thread, id(self)))
 
-    def _walk(self, path: str, around: tuple[Module, ...] = ()) -> Iterator[tuple[str, Module]]:
+    def _walk(self, path: str, listed: bool = False, around: tuple[Module, ...] = ()) -> Routes:
         """Every module by every path to it, parents first."""
-        yield path, self
+        yield path, self, listed
         around = (*around, self)
         for name, member in self._members():
             if isinstance(member, Module) and not any(member is outer for outer in around):
-                yield from member._walk(_path(path, name), around)
+                yield from member._walk(_path(path, name), listed or "." in name, around)
 
     def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
         """This module and all inside it, with their dotted paths."""
-        return _unique(self._walk(prefix))
+        return _unique(_without_aliases(self._walk(prefix)))
 
     def modules(self) -> Iterator[Module]:
         return (module for _, module in self.named_modules())
@@ -202,9 +229,13 @@ class Module:
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
         return [(name, b) for name in self._buffers if (b := vars(self).get(name)) is not None]
 
+    def _routes(self, own: Any, prefix: str = "", recurse: bool = True) -> Routes:
+        for path, module, listed in self._walk(prefix) if recurse else [(prefix, self, False)]:
+            for name, tensor in own(module):
+                yield _path(path, name), tensor, listed or "." in name
+
     def _named(self, own: Any, prefix: str, recurse: bool) -> Iterator[tuple[str, Any]]:
-        modules = self._walk(prefix) if recurse else [(prefix, self)]
-        return _unique((_path(path, name), t) for path, m in modules for name, t in own(m))
+        return _unique(_without_aliases(self._routes(own, prefix, recurse)))
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True
@@ -281,6 +312,9 @@ class Module:
                     tensor.data, tensor.grad = converted, grad
         return self
 
+    def type(self, dtype: Any) -> Self:
+        return self.to(dtype)
+
     def cpu(self) -> Self:
         return self
 
@@ -290,24 +324,16 @@ class Module:
     def double(self) -> Self:
         return self.to(np.float64)
 
-    def _saved(self) -> dict[str, Tensor]:
-        return {
-            _path(path, name): tensor
-            for path, module in self._walk("")
-            for name, tensor in module._own_parameters() + module._own_buffers()
-            if module._buffers.get(name, True)
-        }
+    def _own_saved(self) -> list[tuple[str, Tensor]]:
+        own = self._own_parameters() + self._own_buffers()
+        return [(name, tensor) for name, tensor in own if self._buffers.get(name, True)]
 
     def state_dict(self) -> dict[str, Tensor]:
-        """A snapshot of the parameters and buffers by path. Later training does not change it."""
-        snapshot = {}
-        for path, tensor in self._saved().items():
-            snapshot[path] = wrap(tensor._data)
-            snapshot[path]._locked = (
-                f"{path} belongs to a state_dict(), which is a snapshot: writing to it would not "
-                "change the model. Put a new tensor in the dict and call load_state_dict."
-            )
-        return snapshot
+        """A snapshot of the parameters and buffers by path. Later training does not change it.
+
+        A write to one of its tensors changes the model too.
+        """
+        return snapshot(_without_aliases(self._routes(Module._own_saved)))
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
         """Take the values in `state_dict`: all of them or, after an error, none."""
@@ -316,7 +342,8 @@ class Module:
                 f"load_state_dict takes a dict, not a {type(state_dict).__name__}. "
                 "Pass other.state_dict() or gg.load(path)."
             )
-        own, values, faults = self._saved(), {}, []
+        routes, values, faults = list(self._routes(Module._own_saved)), {}, []
+        own = {path: tensor for path, tensor, _ in routes}
         for key, inner in state_dict.items():
             if key not in own and isinstance(inner, Mapping) and own.keys() & inner.keys():
                 raise RuntimeError(f"The weights are one level down. Pass state[{key!r}].")
@@ -326,7 +353,7 @@ class Module:
             except (TypeError, ValueError, RuntimeError) as fault:
                 faults.append(f"{key}: {fault}")
         mismatch = Mismatch(
-            [key for key in own if key not in state_dict],
+            [key for key, _ in _without_aliases(routes) if key not in state_dict],
             [key for key in state_dict if key not in own],
         )
         first: dict[Tensor, str] = {}
@@ -377,7 +404,20 @@ def _is_setting(value: Any) -> bool:
     return all(isinstance(item, int | float | str) for item in items)
 
 
-def _unique(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def _without_aliases(routes: Routes) -> list[tuple[str, Any]]:
+    """A path through a list gives way to one of attributes alone, which is PyTorch's name.
+
+    The order is kept all the same, since an optimiser's saved state goes by it.
+    """
+    routes = list(routes)
+    direct = {id(item): path for path, item, listed in reversed(routes) if not listed}
+    named = [
+        (direct.get(id(item), path) if listed else path, item) for path, item, listed in routes
+    ]
+    return list(dict(named).items())
+
+
+def _unique(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
     seen = set()
     for name, item in named:
         if id(item) not in seen:

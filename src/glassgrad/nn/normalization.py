@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 from glassgrad.nn import functional as F
 from glassgrad.nn import init
-from glassgrad.nn.functional.checks import ONE_EXAMPLE, running_layer
+from glassgrad.nn.functional.checks import ONE_EXAMPLE, check_channels, running_layer
+from glassgrad.nn.functional.windows import batched, unbatched
+from glassgrad.nn.layers import takes_dtype
 from glassgrad.nn.module import Module, Parameter
 from glassgrad.ops.variants import Untracked
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core import views
+from glassgrad.tensors.core.tensor import as_floats
 from glassgrad.tensors.functions.arguments import to_shape
 from glassgrad.tensors.functions.creation import ones, tensor, zeros
 
@@ -21,12 +24,12 @@ def _fill(tensors: Sequence[Tensor | None], values: Sequence[float]) -> None:
             init.constant_(part, value)
 
 
-class _BatchNorm(Module):
-    _ndims: tuple[int, ...]
+class _ByChannel(Module):
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
 
+    @takes_dtype
     def __init__(
         self,
         num_features: int,
@@ -54,6 +57,10 @@ class _BatchNorm(Module):
         """Go back to the state of a new layer."""
         self.reset_running_stats()
         _fill([self.weight, self.bias], [1, 0])
+
+
+class _BatchNorm(_ByChannel):
+    _ndims: tuple[int, ...]
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim not in self._ndims:
@@ -91,9 +98,73 @@ class BatchNorm2d(_BatchNorm):
     _ndims = (4,)
 
 
+class InstanceNorm2d(_ByChannel):
+    """Standardises each map of (N, C, H, W) or (C, H, W) on its own."""
+
+    @takes_dtype
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats)
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, mean, variance = (
+            batched(as_floats(x), "instance_norm"),
+            self.running_mean,
+            self.running_var,
+        )
+        if mean is not None and variance is not None:
+            check_channels(batch, self.num_features, "instance_norm")
+            if not self.training:
+                return unbatched(
+                    F.batch_norm(batch, mean, variance, self.weight, self.bias, eps=self.eps), x
+                )
+        if batch.shape[2:].numel() < 2:
+            raise ValueError(
+                f"{running_layer('instance_norm')} needs maps of several pixels, not {x.shape}."
+            )
+        out = F.group_norm(batch, batch.shape[1], self.weight, self.bias, self.eps)
+        if mean is not None and variance is not None and (seen := batch.detach()).isfinite().all():
+            mean.lerp_(seen.mean((0, 2, 3)), self.momentum or 0.0)
+            variance.lerp_(seen.var((2, 3)).mean(0), self.momentum or 0.0)
+        return unbatched(out, x)
+
+
+class GroupNorm(Module):
+    """Standardises each sample of (N, C, ...) in `num_groups` groups of channels."""
+
+    @takes_dtype
+    def __init__(
+        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(f"{num_channels} channels cannot be divided into {num_groups} groups.")
+        self.num_groups, self.num_channels, self.eps, self.affine = (
+            num_groups,
+            num_channels,
+            eps,
+            affine,
+        )
+        self.weight = Parameter(ones(num_channels)) if affine else None
+        self.bias = Parameter(zeros(num_channels)) if affine else None
+
+    def reset_parameters(self) -> None:
+        """Go back to the state of a new layer."""
+        _fill([self.weight, self.bias], [1, 0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+
+
 class LayerNorm(Module):
     """Standardises each sample over its last dimensions, which have `normalized_shape`."""
 
+    @takes_dtype
     def __init__(
         self,
         normalized_shape: int | Sequence[int],

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from glassgrad.nn import functional as F
 from glassgrad.nn.functional.checks import Ints
@@ -27,12 +28,29 @@ class MaxPool1d(_MaxPool):
         return F.max_pool1d(x, self.kernel_size, *settings)
 
 
+@dataclass(eq=False, repr=False)
 class MaxPool2d(_MaxPool):
     """The largest value in each window. The stride is the window's size unless given."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        settings = self.stride, self.padding, self.dilation, self.ceil_mode
+    return_indices: bool = False
+
+    def forward(self, x: Tensor) -> Any:
+        settings = self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices
         return F.max_pool2d(x, self.kernel_size, *settings)
+
+
+@dataclass(eq=False, repr=False)
+class MaxUnpool2d(Module):
+    """Puts values back at the indices that `MaxPool2d(return_indices=True)` gave."""
+
+    kernel_size: Ints
+    stride: Ints | None = None
+    padding: Ints = 0
+
+    def forward(
+        self, x: Tensor, indices: Tensor, output_size: Sequence[int] | None = None
+    ) -> Tensor:
+        return F.max_unpool2d(x, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
 @dataclass(eq=False, repr=False)
@@ -93,3 +111,13 @@ class Upsample(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.interpolate(x, self.size, self.scale_factor, self.mode, self.align_corners)
+
+
+@dataclass(eq=False, repr=False)
+class PixelShuffle(Module):
+    """Trades channels for resolution. See `functional.pixel_shuffle`."""
+
+    upscale_factor: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.pixel_shuffle(x, self.upscale_factor)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, SupportsFloat
 
+from glassgrad.imports import attributes_of
 from glassgrad.optim.optimizer import Optimizer
 
 
@@ -280,3 +281,7 @@ class ReduceLROnPlateau(_Schedule):
                 lower = max(group["lr"] * self.factor, least)
                 if group["lr"] - lower > self.eps:
                     group["lr"] = lower
+
+
+_LRScheduler = LRScheduler  # the name by which older programs subclass it
+__getattr__ = attributes_of(__name__)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad import engine
 from glassgrad.arrays import all_finite
 from glassgrad.engine import enable_grad, is_watched, unwrap
 from glassgrad.geometry import Array
@@ -35,6 +36,7 @@ _adjusted = Untracked(fused(lambda g, p, sign, decay: sign * g + decay * p), "we
 class Optimizer:
     """Changes parameters by their gradients. `params` holds tensors, or dicts that make groups."""
 
+    _passes = 0  # how many backward passes there had been at the last step
     _shown = False  # whether the program may hold a part of the state
     _decoupled = False  # whether the algorithm applies weight_decay itself, not as an L2 penalty
 
@@ -46,6 +48,7 @@ class Optimizer:
         self._state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         self._bundles: list[Single] = []
         self._bundled: list[Any] = []
+        self._passes = engine.state.passes
         items: list[Any] = list(params)
         if not items:
             raise ValueError("The optimiser was given no parameters.")
@@ -159,10 +162,15 @@ class Optimizer:
                         )
                     live.append((index, id(p), p._data.shape, p._data.dtype))
         if not live:
-            raise RuntimeError(
-                "No parameter has a gradient. Call backward() between zero_grad() and step(), "
-                "and give the optimiser the parameters of the model that made the loss."
-            )
+            params = (p for group in self.param_groups for p in group["params"])
+            if engine.state.passes > self._passes and any(p.requires_grad for p in params):
+                raise RuntimeError(
+                    "backward() has run, but no parameter has a gradient. Call it between "
+                    "zero_grad() and step(), and give the optimiser the parameters of the model "
+                    "that made the loss."
+                )
+            return []
+        self._passes = engine.state.passes
         live.append(apart := self._shown or is_watched())
         if live != self._bundled:
             self._bundles = bundle_up(self.param_groups, self._unpacked(), apart)
@@ -199,7 +207,7 @@ class Optimizer:
                 for name, value in state[p].items():
                     if isinstance(value, Tensor) and value.shape == p.shape and value.ndim > 1:
                         state[p][name] = wrap(laid_out_like(p, value, value.dtype))
-                    elif np.shape(value) not in (p.shape, ()):
+                    elif getattr(value, "shape", ()) not in (p.shape, ()):
                         raise ValueError(
                             f"{p._label} cannot take the saved {name} of shape {value.shape}."
                         )

@@ -137,7 +137,7 @@ class _Report:
 def _epoch(run: Run, report: _Report) -> None:
     epoch, lr = run.history.epochs + 1, float(run.optimizer.param_groups[0]["lr"])
     run.model.train()
-    planned = run.train._plan()
+    planned = [*run.train._indices()]
     plan = joined_if_needed(planned, run.model, run.train)
     with report.bar(run.team.shards(plan), epoch) as batches:
         _train(run, batches)

@@ -40,7 +40,7 @@ def score(model: Module, loader: DataLoader, scorer: Scorer, team: Team) -> dict
     """The mean scores. Each process takes its part of each batch."""
     scorer.reset()
     with model._evaluating():
-        for indices in team.shards(joined_if_needed(loader._plan(), model, loader)):
+        for indices in team.shards(joined_if_needed([*loader._indices()], model, loader)):
             if len(indices):
                 scorer(model, loader._load(indices), len(indices))
     return scorer.means(team)
@@ -78,7 +78,7 @@ def predict(model: Module, data: Any, *, batch_size: int | None = None) -> Any:
     with model._evaluating():
         batches: Iterable[Any] = loader
         if needing_batches(model):
-            batches = map(loader._load, joined_if_needed(loader._plan(), model, loader))
+            batches = map(loader._load, joined_if_needed([*loader._indices()], model, loader))
         return _joined([model(*inputs_of(batch)) for batch in batches])
 
 

@@ -123,6 +123,8 @@ def _split_of(dataset: Any) -> str:
 def _chosen_by(sampler: Any) -> Any:
     # Going through a sampler may change it, and the order of a list may be drawn anew.
     indices = getattr(sampler, "indices", sampler)
+    if isinstance(indices, list | tuple) and indices and isinstance(indices[0], list | tuple):
+        indices = [*batch for batch in indices]
     if isinstance(indices, list | tuple | range | np.ndarray | Tensor):
         return np.sort(indices.numpy() if isinstance(indices, Tensor) else indices)
     return None if sampler is None else name_of(sampler)
@@ -131,7 +133,15 @@ def _chosen_by(sampler: Any) -> Any:
 def of_loader(loader: DataLoader | None, name: str) -> Settings:
     if loader is None:
         return {f"{name} examples": None}
-    own = {"sampler": _chosen_by(loader.sampler), "collate_fn": loader.collate_fn}
+    own = {"sampler": _chosen_by(loader._sampler), "collate_fn": loader.collate_fn}
+    own["batch_sampler"] = _chosen_by(loader._batch_sampler)
+    for sampler in loader._sampler, loader._batch_sampler:
+        given = _attributes(sampler).items()
+        own |= {
+            f"sampler's {k}": v
+            for k, v in given
+            if k != "indices" and isinstance(v, PLAIN | Tensor)
+        }
     if name == "training":
         own |= {key: getattr(loader, key) for key in ("batch_size", "shuffle", "drop_last")}
         own["classes"] = [str(label) for label in getattr(loader.dataset, "classes", ())]

@@ -1,5 +1,6 @@
 """The layers and losses as plain functions."""
 
+from glassgrad.imports import attributes_of
 from glassgrad.nn.functional.activations import (
     dropout,
     dropout2d,
@@ -9,9 +10,11 @@ from glassgrad.nn.functional.activations import (
     logsigmoid,
     prelu,
     relu,
+    relu6,
     silu,
     softplus,
 )
+from glassgrad.nn.functional.attention import scaled_dot_product_attention
 from glassgrad.nn.functional.classification import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -22,9 +25,15 @@ from glassgrad.nn.functional.classification import (
 )
 from glassgrad.nn.functional.convolution import conv1d, conv2d, conv_transpose2d
 from glassgrad.nn.functional.dense import embedding, linear
-from glassgrad.nn.functional.normalization import batch_norm, layer_norm, normalize
+from glassgrad.nn.functional.normalization import batch_norm, group_norm, layer_norm, normalize
 from glassgrad.nn.functional.padding import pad
-from glassgrad.nn.functional.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
+from glassgrad.nn.functional.pooling import (
+    adaptive_avg_pool2d,
+    avg_pool2d,
+    max_pool1d,
+    max_pool2d,
+    max_unpool2d,
+)
 from glassgrad.nn.functional.regression import (
     cosine_similarity,
     cosine_similarity_loss,
@@ -36,7 +45,7 @@ from glassgrad.nn.functional.regression import (
     msle_loss,
     smooth_l1_loss,
 )
-from glassgrad.nn.functional.resizing import interpolate
+from glassgrad.nn.functional.resizing import interpolate, pixel_shuffle
 from glassgrad.tensors.functions.elementwise import sigmoid, tanh
 from glassgrad.tensors.functions.reducing import log_softmax, softmax
 
@@ -57,6 +66,7 @@ __all__ = [
     "elu",
     "embedding",
     "gelu",
+    "group_norm",
     "huber_loss",
     "interpolate",
     "kl_div",
@@ -70,14 +80,18 @@ __all__ = [
     "mape_loss",
     "max_pool1d",
     "max_pool2d",
+    "max_unpool2d",
     "mse_loss",
     "msle_loss",
     "nll_loss",
     "normalize",
     "one_hot",
     "pad",
+    "pixel_shuffle",
     "prelu",
     "relu",
+    "relu6",
+    "scaled_dot_product_attention",
     "sigmoid",
     "silu",
     "smooth_l1_loss",
@@ -85,3 +99,5 @@ __all__ = [
     "softplus",
     "tanh",
 ]
+
+__getattr__ = attributes_of(__name__)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from glassgrad.arrays import random_words
-from glassgrad.nn.functional.checks import check_channels, like_weight
+from glassgrad.engine import state
+from glassgrad.nn.functional.checks import check_channels, like_weight, running_layer
 from glassgrad.ops import activations as ops
 from glassgrad.ops import elementwise, shaping
 from glassgrad.ops.variants import Untracked
@@ -31,6 +32,12 @@ def relu(x: Operand, inplace: bool = False) -> Tensor:
     """`max(x, 0)`. Its gradient at 0 is 0."""
     x = as_tensor(x)
     return _result(x, ops.relu(x), inplace)
+
+
+def relu6(x: Operand, inplace: bool = False) -> Tensor:
+    """`min(max(x, 0), 6)`. Its gradient at 0 and at 6 is 0."""
+    x = as_floats(x)
+    return _result(x, elementwise.where(x >= 6, x.dtype.type(6), ops.relu(x)), inplace)
 
 
 def leaky_relu(x: Operand, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
@@ -116,29 +123,31 @@ def _drop(x: Tensor, shape: tuple[int, ...], p: float, training: bool, inplace: 
     return _result(x, _dropout(x, noise._data, cutoff._data, scale), inplace)
 
 
-_REQUIRED = (
-    "{0} must be told whether it is training, or it would stay on after eval(). "
-    "Call F.{0}(x, p, training=self.training)."
-)
+def _is_training(training: bool | None, function: str) -> bool:
+    """Left out, it is True as in PyTorch, which is a slip where the running module is in eval()."""
+    if training is None and state.scope and not state.scope[0]().training:
+        raise TypeError(
+            f"{running_layer(function)} would go on dropping after eval(). Call F.{function}(x, p, "
+            "training=self.training), or pass training=True if that is what you want."
+        )
+    return training is None or training
 
 
 def dropout(
     x: Operand, p: float = 0.5, training: bool | None = None, inplace: bool = False
 ) -> Tensor:
     """In training, zero each element with probability p and scale the rest by `1 / (1 - p)`."""
-    if training is None:
-        raise TypeError(_REQUIRED.format("dropout"))
     x = as_floats(x)
-    return _drop(x, x.shape, p, training, inplace)
+    return _drop(x, x.shape, p, _is_training(training, "dropout"), inplace)
 
 
 def dropout2d(
     x: Operand, p: float = 0.5, training: bool | None = None, inplace: bool = False
 ) -> Tensor:
-    """Dropout of whole feature maps of (N, C, H, W)."""
-    if training is None:
-        raise TypeError(_REQUIRED.format("dropout2d"))
+    """Dropout of whole feature maps of (N, C, ...)."""
     x = as_floats(x)
-    if x.ndim != 4:
+    if x.ndim < 2:
         raise ValueError(f"dropout2d expects (batch, channels, height, width), not {x.shape}.")
-    return _drop(x, (*x.shape[:2], 1, 1), p, training, inplace)
+    return _drop(
+        x, x.shape[:2] + (1,) * (x.ndim - 2), p, _is_training(training, "dropout2d"), inplace
+    )

@@ -1,4 +1,4 @@
-"""Batch norm, layer norm and vectors of length 1."""
+"""Batch norm, layer norm, group norm and vectors of length 1."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -127,6 +127,30 @@ def layer_norm(
     axes = tuple(range(len(shape) - len(last), len(shape)))
     scale, shift = 1.0 if weight is None else weight, 0.0 if bias is None else like_weight(bias, x)
     return _by_sample(x, scale, shift, float(eps), axes)
+
+
+@halves_in_float32
+def group_norm(
+    x: Operand,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise each sample of (N, C, ...) in groups of channels; scale and shift each."""
+    x = as_floats(x) if weight is None else like_weight(x, weight)
+    if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
+        raise ValueError(
+            f"{running_layer('group_norm')} expects (batch, channels, ...) with channels that make "
+            f"{num_groups} equal groups, but got shape {x.shape}."
+        )
+    for part in weight, bias:
+        if part is not None:
+            check_channels(x, part.numel(), "group_norm")
+    groups, to = x.unflatten(1, (num_groups, x.shape[1] // num_groups)), (-1, *[1] * (x.ndim - 2))
+    out = layer_norm(groups, groups.shape[2:], eps=eps).reshape(x.shape)
+    out = out if weight is None else out * weight.reshape(to)
+    return out if bias is None else out + like_weight(bias, x).reshape(to)
 
 
 @halves_in_float32

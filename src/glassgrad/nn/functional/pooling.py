@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from glassgrad.nn.functional.windows import batched, lay_out, unbatched
 from glassgrad.ops import pooling as ops
 from glassgrad.ops import reductions
 from glassgrad.ops.blending import blend
+from glassgrad.ops.variants import Untracked
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import Operand, as_floats
 from glassgrad.tensors.functions.precision import halves_in_float32
@@ -33,7 +35,6 @@ def _windows(
     return windows
 
 
-@halves_in_float32
 def max_pool2d(
     x: Operand,
     kernel_size: Ints,
@@ -41,12 +42,56 @@ def max_pool2d(
     padding: Ints = 0,
     dilation: Ints = 1,
     ceil_mode: bool = False,
-) -> Tensor:
-    """The largest value in each window of (N, C, H, W). In a tie the first gets the gradient."""
+    return_indices: bool = False,
+) -> Any:
+    """The largest value in each window of (N, C, H, W). In a tie the first gets the gradient.
+
+    With `return_indices`, also where each of them lies in its flattened map.
+    """
     x = as_floats(x)
     batch = batched(x, "max_pool2d")
     windows = _windows("max_pool2d", batch, kernel_size, stride, padding, dilation, ceil_mode)
-    return unbatched(ops.max_pool(batch, windows), x)
+    out = _max_pool(batch, windows)
+    if not return_indices:
+        return unbatched(out, x)
+    return unbatched(out, x), unbatched(_winners(batch, out, windows), x)
+
+
+_max_pool = halves_in_float32(ops.max_pool)
+
+
+@Untracked
+def _winners(x: Array, peaks: Array, windows: Windows) -> Array:
+    pixels = x.shape[2] * x.shape[3]
+    exact = np.result_type(x, np.float32 if pixels <= 2**24 else np.float64)
+    x, peaks = x.astype(exact, copy=False), peaks.astype(exact, copy=False)
+    places = np.empty_like(x)
+    places[...] = np.arange(pixels).reshape(x.shape[2:])
+    return ops.at_winners(places, x, peaks, windows).astype(np.int64)
+
+
+def max_unpool2d(
+    x: Tensor,
+    indices: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Put each value back where max pooling found it, with zeros elsewhere."""
+    batch, sizes = batched(x, "max_unpool2d"), per_side(kernel_size, "kernel_size", 1)
+    steps, pads = per_side(stride or sizes, "stride", 1), per_side(padding, "padding", 0)
+    least = (np.array(batch.shape[2:]) - 1) * steps + sizes - np.multiply(2, pads)
+    height, width = least.tolist() if output_size is None else output_size[-2:]
+    fits = indices.shape == x.shape and (abs(least - (height, width)) < steps).all()
+    if not fits or (indices >= height * width).any():
+        raise ValueError(
+            f"{running_layer('max_unpool2d')} cannot make maps of {height, width} from shape "
+            f"{x.shape} and these indices of shape {indices.shape}. Use the settings of the "
+            "pooling layer, and pass the shape of its input as output_size."
+        )
+    empty = x.new_zeros(*x.shape[:-2], height * width)
+    return empty.scatter(-1, indices.flatten(-2), x.flatten(-2)).unflatten(-1, (height, width))
 
 
 def max_pool1d(
@@ -63,7 +108,7 @@ def max_pool1d(
         raise ValueError(
             f"{running_layer('max_pool1d')} expects (batch, channels, length) but got {x.shape}."
         )
-    out = max_pool2d(
+    out: Tensor = max_pool2d(
         x.unsqueeze(-2),
         (1, *per_side(kernel_size, "kernel_size", 1, 1)),
         None if stride is None else (1, *per_side(stride, "stride", 1, 1)),

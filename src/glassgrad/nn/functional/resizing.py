@@ -74,3 +74,16 @@ def interpolate(
         else:
             x = blend(x, axis, _linear(x.shape[axis], count, step, bool(align_corners)))
     return x
+
+
+def pixel_shuffle(x: Tensor, upscale_factor: int) -> Tensor:
+    """From (..., C * r * r, H, W) to (..., C, H * r, W * r): r * r maps interleave as one."""
+    x, r = as_tensor(x), upscale_factor
+    if x.ndim < 3 or r < 1 or x.shape[-3] % r**2:
+        raise ValueError(
+            f"{running_layer('pixel_shuffle')} needs a multiple of {r} * {r} channels, "
+            f"not shape {x.shape}."
+        )
+    *batch, channels, height, width = x.shape
+    blocks = x.reshape(*batch, channels // r**2, r, r, height, width).movedim((-4, -3), (-3, -1))
+    return blocks.clone().reshape(*batch, channels // r**2, height * r, width * r)

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from glassgrad.absent import refuse_old_reduction
 from glassgrad.arrays import all_finite
 from glassgrad.geometry import Shape
 from glassgrad.nn.functional.checks import running_layer
@@ -23,6 +24,7 @@ def loss[F: Callable[..., Any]](function: F) -> F:
     @functools.wraps(function)
     @np.errstate(all="ignore")
     def call(*args: Any, **options: Any) -> Any:
+        refuse_old_reduction(options)
         if (dtype := dtype_of(args, options)) is float16:
             return in_dtype(call, float32, args, options)
         out = function(*args, **options)

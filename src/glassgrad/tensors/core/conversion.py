@@ -47,9 +47,12 @@ def to_array(data: Any, dtype: Any = None) -> Array:
     dtype = to_dtype(dtype)
     if dtype.kind in "iu" and array.dtype is not dtype and _is_python(data):
         return np.array(data, dtype)  # which, unlike a cast, refuses what would wrap
-    array = array if array.dtype is dtype else array.astype(dtype)
-    # Arithmetic on a NumPy scalar takes a tenth of the time that it does on a 0-d array.
-    return array if array.ndim or dtype.kind != "f" else array[()]
+    return quickest(array if array.dtype is dtype else array.astype(dtype))
+
+
+def quickest(array: Array) -> Array:
+    """Arithmetic on a NumPy scalar takes a tenth of the time that it does on a 0-d array."""
+    return array if array.ndim or array.dtype.kind != "f" else array[()]
 
 
 def _is_python(data: Any) -> bool:

@@ -4,7 +4,7 @@ import secrets
 
 import numpy as np
 
-from glassgrad.tensors.core.devices import check_device
+from glassgrad.hardware import check_device
 
 
 class Generator:

@@ -1,19 +1,23 @@
 """The `Tensor` class: its values, its place in the graph, and its conversions."""
 
+import copy
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Never, Self
+from typing import Any, Self
 
 import numpy as np
 
+from glassgrad import hardware
+from glassgrad.absent import Missing
 from glassgrad.engine import Node, Value, Variable, state
-from glassgrad.geometry import Array, DType, Shape
+from glassgrad.geometry import Array, DType, Size
+from glassgrad.hardware import check_device
 from glassgrad.observers.notes import Note
 from glassgrad.ops import elementwise
 from glassgrad.ops.shaping import cast
-from glassgrad.tensors.core import devices, views
+from glassgrad.printing import text_of
+from glassgrad.tensors.core import views
 from glassgrad.tensors.core.conversion import float32, to_array, to_dtype
-from glassgrad.tensors.core.devices import check_device
 
 _new = object.__new__
 undefined: Any = object()
@@ -38,14 +42,15 @@ class Methods(views.Viewable):
     repeat_interleave = round = rsqrt = scatter = scatter_add = sigmoid = sign = sin = _gives_tensor
     sinh = softmax = sqrt = square = squeeze = std = sub = sum = swapaxes = t = tan = _gives_tensor
     tanh = tile = trace = transpose = tril = triu = trunc = unflatten = unsqueeze = _gives_tensor
-    var = view = where = expand_as = reshape_as = view_as = _gives_tensor
-    bool = byte = double = float = half = int = long = _gives_tensor
+    var = view = ravel = where = expand_as = reshape_as = view_as = _gives_tensor
+    bool = byte = double = float = half = int = long = short = _gives_tensor
     new_empty = new_full = new_ones = new_tensor = new_zeros = _gives_tensor
 
     abs_ = add_ = addcdiv_ = addcmul_ = bernoulli_ = clamp_ = clamp_max_ = copy_ = _gives_tensor
     clamp_min_ = clip_ = div_ = exp_ = fill_ = fill_diagonal_ = floor_ = lerp_ = _gives_tensor
     log_ = masked_fill_ = mul_ = neg_ = normal_ = pow_ = relu_ = scatter_ = sigmoid_ = _gives_tensor
-    scatter_add_ = sqrt_ = sub_ = tanh_ = uniform_ = zero_ = _gives_tensor
+    scatter_add_ = sqrt_ = sub_ = tanh_ = uniform_ = zero_ = random_ = squeeze_ = _gives_tensor
+    unsqueeze_ = resize_ = new = _gives_tensor
 
     __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _gives_tensor
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = _gives_tensor
@@ -59,14 +64,14 @@ class Methods(views.Viewable):
     __eq__ = __ne__ = __array__ = __array_ufunc__ = __array_function__ = undefined
     # fmt: on
 
-    __hash__ = object.__hash__
+    __hash__, __repr__ = object.__hash__, text_of
 
 
 class Tensor(Methods):
     """An array that remembers how it was computed.
 
-    `data` is copied. Python floats become float32, and arrays keep their dtype. `name` is shown
-    in drawings and errors.
+    `data` is copied. Python's numbers become float32, and arrays keep their dtype. Sizes, as in
+    `Tensor(3, 2)`, give zeros. `name` is shown in drawings and errors.
 
     >>> w = Tensor([1.0, 2.0], requires_grad=True, name="w")
     >>> (w * w).sum().backward()
@@ -82,28 +87,30 @@ class Tensor(Methods):
     _stepped = False
     _stale = False
 
-    device = devices.device("cpu")
-    is_cuda = False
+    device = hardware.device("cpu")
+    is_cuda = is_mps = is_xpu = False
+    cuda, stride, to_sparse = Missing(), Missing(), Missing()
 
     def __init__(
         self,
-        data: Any,
-        *sizes: Never,
+        data: Any = (),
+        *sizes: int,
         requires_grad: bool = False,
         dtype: Any = None,
         name: str | None = None,
         device: object = None,
     ) -> None:
-        if sizes:
-            raise TypeError("Tensor takes values, as one list. For sizes use empty(rows, columns).")
         check_device(device)
+        if sizes or type(data) is Size:
+            data = np.zeros((data, *sizes) if sizes else data, float32)
+        elif isinstance(data, int | np.integer) and not requires_grad and dtype is name is None:
+            raise TypeError(
+                f"Tensor({data}) could be a size or a value. Write zeros({data}) for that many "
+                f"elements, or tensor({data}) for the number."
+            )
+        dtype = float32 if dtype is None and not hasattr(data, "dtype") else dtype
         self._data, self._node = to_array(data, dtype), None
-        if name is not None:
-            self.name = name
-        if requires_grad:
-            if dtype is None and self.dtype.kind == "i" and not hasattr(data, "dtype"):
-                self._data = self._data.astype(float32)
-            self.requires_grad = True
+        self.name, self.requires_grad = name, requires_grad
 
     @staticmethod
     def _wrap(data: Array, node: Node | None = None) -> Tensor:
@@ -113,9 +120,8 @@ class Tensor(Methods):
         return tensor
 
     @property
-    def shape(self) -> Shape:
-        shape: Shape = self._data.shape
-        return shape
+    def shape(self) -> Size:
+        return Size(self._data.shape)
 
     @property
     def ndim(self) -> int:
@@ -127,7 +133,7 @@ class Tensor(Methods):
 
     def size(self, dim: int | None = None) -> Any:
         """The shape, or the size of one dimension."""
-        return self.shape if dim is None else self.shape[dim]
+        return self.shape if dim is None else self._data.shape[dim]
 
     def dim(self) -> int:
         """The number of dimensions."""
@@ -324,9 +330,9 @@ class Tensor(Methods):
         return operator.index(self.item())
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not self._data.ndim:
             raise TypeError("A 0-d tensor has no length. Use item().")
-        return self.shape[0]
+        return len(self._data)
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
@@ -340,22 +346,14 @@ class Tensor(Methods):
     def __format__(self, spec: str) -> str:
         return format(self._number(), spec) if spec or not self.shape else repr(self)
 
-    def __repr__(self) -> str:
-        values = np.asarray(self._data)
-        parts = [np.array2string(values, precision=4, separator=", ", prefix="tensor(")]
-        if not self._data.size and self.ndim > 1:
-            parts.append(f"shape={self.shape}")
-        if self.dtype.name not in ("float32", "int64", "bool"):
-            parts.append(f"dtype={self.dtype}")
-        if self._name is not None:
-            parts.append(f"name={self._name!r}")
-        if self._node is not None:
-            parts.append(f"grad_fn={self._node.op}" if self._node.op else "requires_grad=True")
-        return f"tensor({', '.join(parts)})"
-
-    def __getstate__(self) -> dict[str, Any]:
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError(f"{self._label} has a graph, which cannot be copied. Use detach().")
+        twin = memo[id(self)] = _new(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
         own = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         return {
             "_data": self._leaving(),

@@ -155,6 +155,17 @@ def part_from_storage(x: Viewable, values: Array) -> None:
     vars(x).pop("_base", None)
 
 
+def become[T: Viewable](x: T, shown: Viewable) -> T:
+    """Make x the view of itself that `shown` is."""
+    if x._locked or (x._node is not None and (x._node.op is None or not state.recording)):
+        raise RuntimeError(
+            f"{x._label} cannot change its shape in place. Write x = x.reshape(...)."
+        )
+    part_from_storage(x, shown._data)
+    x._node, x._grad = _claimed(shown._node, x), None
+    return _join(x, base_of(shown), shown._steps, shown)
+
+
 def _in_same_memory(op: Op, array: Array, argument: Any) -> Any:
     """A step with none of the copying that its op may choose. ValueError if it cannot be done."""
     if op is indexing.view:

@@ -6,8 +6,8 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from glassgrad.geometry import Array
-from glassgrad.tensors.core.conversion import float32, int64, to_array, to_dtype
-from glassgrad.tensors.core.devices import check_device
+from glassgrad.hardware import check_device
+from glassgrad.tensors.core.conversion import float32, int64, quickest, to_array, to_dtype
 from glassgrad.tensors.core.tensor import Tensor, wrap
 from glassgrad.tensors.functions.arguments import Size, named, to_shape
 
@@ -34,19 +34,22 @@ def make(
 ) -> Tensor:
     check_device(device)
     dtype = default if dtype is None else to_dtype(dtype)
-    made = wrap(np.asarray(values(dtype), dtype))
+    made = wrap(quickest(np.asarray(values(dtype), dtype)))
     made.name = name
     return made.requires_grad_(requires_grad)
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
-    """A tensor with a copy of `data`: the same as `Tensor(data)`."""
-    return Tensor(data, **options)
+    """A tensor with a copy of `data`. Python's integers become int64 unless they need gradients."""
+    values = to_array(data, options.get("dtype"))
+    to_learn = options.get("requires_grad") and values.dtype.kind == "i"
+    default = float32 if to_learn and not hasattr(data, "dtype") else values.dtype
+    return make(lambda _: values, default, **options)
 
 
 def from_numpy(array: Array) -> Tensor:
     """A tensor with a copy of the array."""
-    return Tensor(array)
+    return tensor(array)
 
 
 def from_dlpack(source: Any) -> Tensor:

@@ -82,6 +82,7 @@ def backward(
     6.0
     """
     run([x], [gradient], retain_graph, create_graph)
+    state.passes += 1
 
 
 class Handle:

@@ -12,7 +12,6 @@ from glassgrad.tensors.core.conversion import float32, int64, to_dtype
 from glassgrad.tensors.core.promotion import promote
 from glassgrad.tensors.core.random import Generator, rng
 from glassgrad.tensors.core.tensor import Operand, Tensor, as_floats, wrap
-from glassgrad.tensors.core.views import is_tracked
 from glassgrad.tensors.functions.arguments import Size, named, to_shape
 from glassgrad.tensors.functions.creation import Options, like, make
 
@@ -88,12 +87,7 @@ def normal(
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """Normally distributed numbers, in the shape `size` or that of `mean` and `std`."""
-    if is_tracked(mean) or is_tracked(std):
-        raise TypeError(
-            "No gradient passes through normal(). To have one, write mean + std * randn_like(std); "
-            "otherwise detach() mean and std."
-        )
+    """Normal draws with no gradient, in the shape `size` or that of `mean` and `std`."""
     both = promote(mean, std, floats=True)
     return _random("normal", np.result_type(*map(unwrap, both)), generator, options, *both, size)
 

@@ -1,26 +1,27 @@
 """Finding, counting, picking and repeating elements."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from glassgrad.ops import indexing as ops
 from glassgrad.ops.variants import Untracked
-from glassgrad.tensors.core.tensor import Operand, Tensor, as_tensor
+from glassgrad.tensors.core.tensor import Operand, Tensor, as_floats, as_tensor
 from glassgrad.tensors.core.views import is_tracked
 from glassgrad.tensors.functions import elementwise
 from glassgrad.tensors.functions.arguments import Dims, numpy_names, to_axis, to_shape
 
 __all__ = [
-    "bincount", "count_nonzero", "index_select", "masked_select", "nonzero", "repeat_interleave",
-    "roll", "unique", "where",
+    "bincount", "count_nonzero", "histogram", "index_select", "masked_select", "nonzero",
+    "repeat_interleave", "roll", "unique", "where",
 ]  # fmt: skip
 
 
 _nonzero = Untracked(lambda x: np.nonzero(np.atleast_1d(x)), "nonzero")
 _argwhere = Untracked(np.argwhere)
 _bincount: Callable[..., Tensor] = Untracked(np.bincount)
+_histogram = Untracked(np.histogram)
 _unique = Untracked(np.unique_all)
 
 
@@ -52,6 +53,17 @@ def count_nonzero(x: Tensor, dim: Dims = None) -> Tensor:
 def bincount(x: Tensor, *, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2... occurs in a vector of integers."""
     return _bincount(as_tensor(x), None, minlength)
+
+
+class Histogram(NamedTuple):
+    hist: Tensor
+    bin_edges: Tensor
+
+
+def histogram(x: Tensor, bins: Any = 100, *, range: Any = None, density: bool = False) -> Histogram:
+    """How many elements fall in each of `bins` equal bins, or between the given edges."""
+    x = as_floats(x)
+    return Histogram(*[part.to(x.dtype) for part in _histogram(x.double(), bins, range, density)])
 
 
 def unique(

@@ -10,16 +10,16 @@ from glassgrad.tensors.core.tensor import Tensor
 from glassgrad.tensors.functions.creation import zeros
 
 __all__ = [
-    "BoolTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor", "bool", "double",
-    "dtype", "finfo", "float", "float16", "float32", "float64", "half", "iinfo", "int", "int8",
-    "int16", "int32", "int64", "long", "uint8",
+    "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor", "bool",
+    "double", "dtype", "finfo", "float", "float16", "float32", "float64", "half", "iinfo", "int",
+    "int8", "int16", "int32", "int64", "long", "short", "uint8",
 ]  # fmt: skip
 
 dtype = np.dtype
 bool = np.dtype(np.bool_)
 uint8 = np.dtype(np.uint8)
 int8 = np.dtype(np.int8)
-int16 = np.dtype(np.int16)
+int16 = short = np.dtype(np.int16)
 int32 = int = np.dtype(np.int32)
 int64 = long = np.dtype(np.int64)
 float16 = half = np.dtype(np.float16)
@@ -34,11 +34,9 @@ class Typed:
         self.dtype = dtype
 
     def __call__(self, *data: Any) -> Tensor:
-        if all(map(np.isscalar, data)):
-            return zeros(data or 0, dtype=self.dtype)
-        (values,) = data
-        return Tensor(values, dtype=self.dtype)
+        sizes = all(map(np.isscalar, data))
+        return zeros(data or 0, dtype=self.dtype) if sizes else Tensor(*data, dtype=self.dtype)
 
 
-BoolTensor, IntTensor, LongTensor = Typed(bool), Typed(int32), Typed(int64)
+BoolTensor, ByteTensor, IntTensor, LongTensor = map(Typed, (bool, uint8, int32, int64))
 FloatTensor, DoubleTensor = Typed(float32), Typed(float64)

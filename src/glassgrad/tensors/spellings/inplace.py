@@ -76,3 +76,18 @@ def uniform_(x: Tensor, a: float = 0, b: float = 1, *, generator: Any = None) ->
 def normal_(x: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
     """Fill x with normally distributed random numbers."""
     return fill_(x, draw(generator, "normal", np.float64, mean, std, x.shape))
+
+
+def random_(x: Tensor, low: int, high: int | None = None, *, generator: Any = None) -> Tensor:
+    """Fill x with random integers from `low` up to `high`, or from 0 up to `low`."""
+    return fill_(x, draw(generator, "integers", np.int64, low, high, x.shape))
+
+
+def squeeze_(x: Tensor, dim: int | None = None) -> Tensor:
+    """`squeeze`, in place."""
+    return views.become(x, x.squeeze(dim))
+
+
+def unsqueeze_(x: Tensor, dim: int) -> Tensor:
+    """`unsqueeze`, in place."""
+    return views.become(x, x.unsqueeze(dim))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from glassgrad.tensors.core import views
 from glassgrad.tensors.core.tensor import Methods, Tensor, as_tensor, undefined
 from glassgrad.tensors.functions import creation, elementwise, shaping
 from glassgrad.tensors.spellings import dtypes, inplace, numpy_calls
@@ -14,7 +15,7 @@ _MODULES = [import_module(f"glassgrad.tensors.functions.{name}") for name in _FI
 _OTHER_NAMES = {
     "truediv": "div", "floordiv": "floor_divide", "mod": "remainder", "invert": "bitwise_not",
     "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "swapaxes": "transpose",
-    "rand": "bitwise_and",
+    "rand": "bitwise_and", "ravel": "flatten",
 }  # fmt: skip
 
 
@@ -29,6 +30,8 @@ def _where(x: Tensor, condition: Any, other: Any) -> Tensor:
 
 _IRREGULAR: dict[str, Any] = {
     "where": _where,
+    "new": lambda x, *data: dtypes.Typed(x.dtype)(*data),
+    "resize_": lambda x, *sizes: views.become(x, x.reshape(*sizes)),
     "T": property(shaping.t),
     "mT": property(lambda x: shaping.transpose(x, -2, -1)),
     "__eq__": _equality(elementwise.eq),
