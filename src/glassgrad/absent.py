@@ -47,6 +47,7 @@ IMPORTABLE = {
 
 ADVICE = {
     "Tensor.cuda Module.cuda cuda.* accelerator.* mps.* xpu.*": ONE_DEVICE,
+    "Module.share_memory": IMPORTABLE["distributed multiprocessing utils.data.distributed"],
     "compile": "Call the model as it is.",
     "autocast bfloat16": IMPORTABLE["amp cuda.amp"],
     "channels_last": "Leave memory_format out: layers choose their own layout.",

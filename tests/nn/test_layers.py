@@ -127,7 +127,7 @@ LAYERS = {
     "Tanh": simple(),
     "Identity": simple(anything=flags),
     "Softmax": fixed(S.shapes(1), dim=dims),
-    "LogSoftmax": fixed(S.shapes(1), dim=dims),
+    "LogSoftmax": fixed(S.shapes(1), dim=dims) | fixed(S.shapes(1, 2)),
     "Dropout": fixed(S.shapes(), {"inplace": flags}, p=sure),
     "Dropout2d": fixed(S.shapes(4), {"inplace": flags}, p=sure),
     "Flatten": simple(S.shapes(3, 4), start_dim=st.integers(0, 1), end_dim=st.integers(-2, -1)),
@@ -176,7 +176,7 @@ def history(lib, layer, shape, seed):
     return seen
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:Implicit dimension")
 @pytest.mark.parametrize("name", LAYERS)
 @settings(max_examples=settings().max_examples // 2)
 @given(data=st.data(), seed=st.integers(0, 99))
@@ -354,3 +354,9 @@ def test_layers_take_a_dtype_and_the_cpu(recipe):
     assert {p.dtype for p in layer.parameters()} == {gg.float64}
     with pytest.raises(ValueError, match="cpu"):
         build(*recipe[1:], device="cuda")
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+def test_an_embedding_is_made_from_a_table(freeze):
+    out = nn.Embedding.from_pretrained(gg.tensor([[1.0, 2], [3, 4]]), freeze)(gg.tensor([1]))
+    assert (out.tolist(), out.requires_grad) == ([[3, 4]], not freeze)

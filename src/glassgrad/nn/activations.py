@@ -110,14 +110,6 @@ class Tanh(Module):
         return F.tanh(x)
 
 
-def _class_dim(x: Tensor, dim: int | None) -> int:
-    if dim is not None:
-        return dim
-    if x.ndim > 2:
-        raise ValueError(f"Say which dimension of {x.shape} holds the classes, with dim=.")
-    return -1
-
-
 @dataclass(eq=False, repr=False)
 class Softmax(Module):
     """Logits as probabilities. `dim` may be left out for a vector or a matrix of rows."""
@@ -125,7 +117,7 @@ class Softmax(Module):
     dim: int | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.softmax(x, _class_dim(x, self.dim))
+        return F.softmax(x, self.dim)
 
 
 @dataclass(eq=False, repr=False)
@@ -135,7 +127,7 @@ class LogSoftmax(Module):
     dim: int | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.log_softmax(x, _class_dim(x, self.dim))
+        return F.log_softmax(x, self.dim)
 
 
 @dataclass(eq=False, repr=False)

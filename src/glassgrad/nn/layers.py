@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -179,6 +179,17 @@ class Embedding(Module):
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = padding_idx
         self.weight = Parameter(self._table())
+
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None
+    ) -> Self:
+        """A layer with a copy of this (rows, size) table, which is trained unless `freeze`."""
+        if embeddings.ndim != 2:
+            raise ValueError(f"from_pretrained needs a matrix, not shape {embeddings.shape}.")
+        layer = cls(len(embeddings), embeddings.shape[1], padding_idx)
+        layer.weight = Parameter(embeddings, requires_grad=not freeze)
+        return layer
 
     def _table(self) -> Tensor:
         table = rng().standard_normal((self.num_embeddings, self.embedding_dim), float32)

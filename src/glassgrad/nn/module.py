@@ -114,7 +114,7 @@ class Module:
     _backward_hooks: dict[object, Any] | None = None
 
     forward: Callable[..., Any] = _no_forward
-    cuda, register_backward_hook = Missing(), Missing()
+    cuda, register_backward_hook, share_memory = Missing(), Missing(), Missing()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         outer = state.scope

@@ -18,6 +18,12 @@ def _relu(x: Any) -> Any:
 
 
 relu = elementwise("relu", _relu, Kind.MASKS, x=lambda g, out: keep(g, out != 0))
+relu6 = elementwise(
+    "relu6",
+    lambda x: np.minimum(np.maximum(x, 0), 6),
+    Kind.MASKS,
+    x=lambda g, out: keep(g, (out != 0) & (out != 6)),
+)
 
 
 def _leak(g: Value, x: Value, slope: Value) -> Value:

@@ -7,11 +7,13 @@ from glassgrad.nn.functional.activations import (
     elu,
     gelu,
     leaky_relu,
+    log_softmax,
     logsigmoid,
     prelu,
     relu,
     relu6,
     silu,
+    softmax,
     softplus,
 )
 from glassgrad.nn.functional.attention import scaled_dot_product_attention
@@ -47,7 +49,6 @@ from glassgrad.nn.functional.regression import (
 )
 from glassgrad.nn.functional.resizing import interpolate, pixel_shuffle
 from glassgrad.tensors.functions.elementwise import sigmoid, tanh
-from glassgrad.tensors.functions.reducing import log_softmax, softmax
 
 __all__ = [
     "adaptive_avg_pool2d",

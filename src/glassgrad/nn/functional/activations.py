@@ -15,6 +15,7 @@ from glassgrad.tensors import Tensor
 from glassgrad.tensors.core import views
 from glassgrad.tensors.core.random import rng
 from glassgrad.tensors.core.tensor import Operand, as_floats, as_tensor
+from glassgrad.tensors.functions.arguments import numpy_names
 from glassgrad.tensors.functions.precision import halves_in_float32
 
 _NOISE_LEVELS = 2**16
@@ -37,7 +38,7 @@ def relu(x: Operand, inplace: bool = False) -> Tensor:
 def relu6(x: Operand, inplace: bool = False) -> Tensor:
     """`min(max(x, 0), 6)`. Its gradient at 0 and at 6 is 0."""
     x = as_floats(x)
-    return _result(x, elementwise.where(x >= 6, x.dtype.type(6), ops.relu(x)), inplace)
+    return _result(x, ops.relu6(x), inplace)
 
 
 def leaky_relu(x: Operand, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
@@ -98,6 +99,24 @@ def softplus(x: Operand, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
 def logsigmoid(x: Operand) -> Tensor:
     """`log(sigmoid(x))`."""
     return -ops.softplus(-as_floats(x))
+
+
+def _class_dim(x: Tensor, dim: int | None) -> int:
+    if dim is None and x.ndim > 2:
+        raise ValueError(f"Say which dimension of {x.shape} holds the classes, as with dim=1.")
+    return -1 if dim is None else dim
+
+
+@numpy_names
+def softmax(x: Operand, dim: int | None = None, dtype: Any = None) -> Tensor:
+    """Logits as probabilities. `dim` may be left out for a vector or a matrix of rows."""
+    return (x := as_tensor(x)).softmax(_class_dim(x, dim), dtype)
+
+
+@numpy_names
+def log_softmax(x: Operand, dim: int | None = None, dtype: Any = None) -> Tensor:
+    """The logarithm of `softmax`."""
+    return (x := as_tensor(x)).log_softmax(_class_dim(x, dim), dtype)
 
 
 @Untracked

@@ -1,5 +1,6 @@
 """Batch norm, layer norm, group norm and vectors of length 1."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -147,10 +148,14 @@ def group_norm(
     for part in weight, bias:
         if part is not None:
             check_channels(x, part.numel(), "group_norm")
-    groups, to = x.unflatten(1, (num_groups, x.shape[1] // num_groups)), (-1, *[1] * (x.ndim - 2))
-    out = layer_norm(groups, groups.shape[2:], eps=eps).reshape(x.shape)
-    out = out if weight is None else out * weight.reshape(to)
-    return out if bias is None else out + like_weight(bias, x).reshape(to)
+    size, channels, *sides = x.shape
+    groups = x.reshape(size, num_groups, channels // num_groups * math.prod(sides))
+    out = layer_norm(groups, groups.shape[-1], eps=eps).reshape(x.shape)
+    if weight is None and bias is None:
+        return out
+    to = channels, *[1] * len(sides)
+    scale = 1.0 if weight is None else weight.reshape(to)
+    return ops.affine(out, 0.0, scale, 0.0 if bias is None else like_weight(bias, x).reshape(to))
 
 
 @halves_in_float32

@@ -91,7 +91,9 @@ def max_unpool2d(
             "pooling layer, and pass the shape of its input as output_size."
         )
     empty = x.new_zeros(*x.shape[:-2], height * width)
-    return empty.scatter(-1, indices.flatten(-2), x.flatten(-2)).unflatten(-1, (height, width))
+    # Adding is much quicker to differentiate, and the same unless windows overlap.
+    put = empty.scatter if np.less(steps, sizes).any() else empty.scatter_add
+    return put(-1, indices.flatten(-2), x.flatten(-2)).unflatten(-1, (height, width))
 
 
 def max_pool1d(
