@@ -37,6 +37,7 @@ nav:
       - tensors.md
       - networks.md
       - data.md
+      - vision.md
       - training.md
       - checkpoints.md
       - pytorch.md

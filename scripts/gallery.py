@@ -77,6 +77,36 @@ def residual():
     return classified(ResNet(), *digits(16))
 
 
+class UNet(nn.Module):
+    def __init__(self):
+        def stage(before, after):
+            return nn.Sequential(
+                nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU()
+            )
+
+        self.down = [stage(1, 8), stage(8, 16), stage(16, 32)]
+        self.bottom = stage(32, 32)
+        self.up = [stage(64, 16), stage(32, 8), stage(16, 8)]
+        self.head = nn.Conv2d(8, 1, 1)
+
+    def forward(self, x):
+        levels = []
+        for down in self.down:
+            levels.append(down(x))
+            x = F.max_pool2d(levels[-1], 2)
+        x = self.bottom(x)
+        for up, level in zip(self.up, reversed(levels), strict=True):
+            x = up(gg.cat([F.interpolate(x, level.shape[2:]), level], 1))
+        return self.head(x)
+
+
+def unet():
+    model, images = UNet(), digits(16)[0]
+    loss = F.binary_cross_entropy_with_logits(model(gg.tensor(images, name="x")), images.round())
+    loss.backward()
+    return gg.draw(loss, model)
+
+
 def sigmoids():
     hidden = [layer for _ in range(20) for layer in (nn.Linear(32, 32), nn.Sigmoid())]
     return nn.Sequential(*hidden, nn.Linear(32, 10))
@@ -115,21 +145,41 @@ def plots():
     yield "flow", gg.viz.plot_gradient_flow(model)
 
     model, (images, labels) = WORKLOADS["lenet"](nn), digits(1024)
-    optimizer = gg.optim.Adam(model.parameters(), lr=3e-3)
+    trained(model, images, labels)
+    yield "filters", gg.viz.plot_filters(model[0])
+    yield "maps", gg.viz.plot_feature_maps(model, images[3], channels=6)
+    with gg.watch(model := WORKLOADS["lenet"](nn)) as record:
+        trained(model, images, labels, lr=0.05)
+    yield "watch", record.plot()
+
+
+def trained(model, images, labels, lr=3e-3):
+    optimizer = gg.optim.Adam(model.parameters(), lr)
     for batch in np.tile(np.arange(1024), 5).reshape(-1, 64):
         optimizer.zero_grad()
         F.cross_entropy(model(images[batch]), labels[batch]).backward()
         optimizer.step()
-    yield "filters", gg.viz.plot_filters(model[0])
-    yield "maps", gg.viz.plot_feature_maps(model, images[3], channels=6)
+    return model
+
+
+def pixels():
+    layers = nn.Conv2d(1, 4, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(0.2), nn.Flatten()
+    images, labels = digits(1024)
+    images = F.avg_pool2d(images, 2)
+    model = trained(nn.Sequential(*layers, nn.Linear(144, 10)), images, labels)
+    model.zero_grad()
+    with gg.capture():
+        return classified(model, images[:4], labels[:4])
 
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for picture in scalar, xor, convnet, residual, deep, nan, faults:
+    for picture in scalar, xor, convnet, residual, unet, deep, nan, faults:
         gg.manual_seed(0)
         picture().save(folder / f"{picture.__name__}.svg")
     scalar().save(folder / "steps.html")
+    pixels().save(folder / "cnn.html")
+    gg.manual_seed(0)
     for name, figure in plots():
         figure.savefig(folder / f"{name}.png", dpi=100)
 

@@ -3,6 +3,7 @@
 import matplotlib.pyplot as plt
 from common import accuracy, save, train
 
+import glassgrad as gg
 from glassgrad import nn
 from glassgrad.data import Digits
 
@@ -51,3 +52,11 @@ print("Shapes:", " -> ".join(str(t.shape[1:]) for t in shapes))
 print(f"This {label.item()} is read as {chances.argmax().item()} ({chances.max():.1%}).")
 print(f"Test accuracy: {accuracy(model, test):.1%}")
 save(figure, "anatomy.png")
+
+# The same journey, and the way back, in a page where each pixel can be picked.
+images, labels = test[1:5]
+model.zero_grad()
+with gg.capture():
+    loss = nn.functional.cross_entropy(model(images), labels)
+loss.backward()
+print("Page:", gg.draw(loss, model).save("anatomy.html"))

@@ -60,6 +60,7 @@ lazy from glassgrad.training import fit as fit
 lazy from glassgrad.training import predict as predict
 lazy from glassgrad.viz import capture as capture
 lazy from glassgrad.viz import draw as draw
+lazy from glassgrad.viz import watch as watch
 
 multiply = Tensor.mul
 numel = Tensor.numel

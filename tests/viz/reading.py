@@ -67,3 +67,24 @@ def sigmoids(widths):
     pairs = itertools.pairwise(widths)
     hidden = [layer for a, b in pairs for layer in (nn.Linear(a, b), nn.Sigmoid())]
     return nn.Sequential(*hidden, nn.Linear(widths[-1], 10))
+
+
+def numbers(page, selector):
+    """The numbers in the panel at full precision, which each gives as its tooltip."""
+    cells = page.locator(f"{selector} .numbers span")
+    return [float(title) for title in cells.evaluate_all("cells => cells.map(c => c.title)")]
+
+
+def press(page, key, times=1):
+    for _ in range(times):
+        page.keyboard.press(key)
+
+
+def used_twice():
+    a, b = leaf(2.0, "a"), leaf(-3.0, "b")
+    c = a * b
+    d = c + a
+    loss = d * 5
+    c.name, d.name, loss.name = "c", "d", "loss"
+    loss.backward()
+    return loss

@@ -24,8 +24,8 @@ def test_large_gradients_are_kept_even_if_backward_comes_after_the_block():
     loss.backward()
     x.grad = None
     drawing = gg.draw(loss)
-    assert card(drawing, "x x 2") == "x x 2 (100,) ‖grad‖ 30"
-    assert card(drawing, "x (") == "x (100,) ‖grad‖ 60"
+    assert card(drawing, "x x 2") == "x x 2 100 ‖grad‖ 30"
+    assert card(drawing, "x 100") == "x 100 ‖grad‖ 60"
 
 
 @pytest.mark.parametrize("optimizer", ["SGD", "Adam"])

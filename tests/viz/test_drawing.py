@@ -55,7 +55,7 @@ def test_a_layer_is_one_node_with_shapes_and_norms():
     drawing = gg.draw(classify(model, 8, 20), model)
     weight, bias = (np.linalg.norm(p.grad.numpy()) for p in model[0].parameters())
     assert card(drawing, "0 Linear") == (
-        f"0 Linear → 8x32 weight 32x20 ‖.grad‖ {weight:.3g} bias (32,) ‖.grad‖ {bias:.3g}"
+        f"0 Linear → 8x32 weight 32x20 ‖.grad‖ {weight:.3g} bias 32 ‖.grad‖ {bias:.3g}"
     )
     assert "log scale" in legend(drawing)
 
@@ -68,7 +68,7 @@ def test_paths_are_found_without_the_model():
 
 def test_layers_stay_single_nodes_after_the_model_is_gone():
     drawing = gg.draw(classify(mlp(), 8, 20))
-    assert "Linear → 8x32 weight 32x20 bias (32,)" in cards(drawing)
+    assert "Linear → 8x32 weight 32x20 bias 32" in cards(drawing)
     assert "model is gone" in legend(drawing)
 
 

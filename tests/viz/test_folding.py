@@ -32,7 +32,9 @@ def titles(blocks, **options):
     """The titles of the model's cards, without the input."""
     model, x = Net(blocks), gg.randn(8, 20).requires_grad_()
     shown = cards(gg.draw(model(x), **options))
-    return [re.split(r" (?:→|\d+x|\()", text)[0] for text in shown if not text.startswith("leaf")]
+    return [
+        re.split(r" (?:→|\d+x|\d+\b)", text)[0] for text in shown if not text.startswith("leaf")
+    ]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_the_incoming_gradient_times_the_slope_is_what_the_engine_sent(function)
     out = function(leaf([-1.5, 0.5, 2.0]), leaf([2.0, 3.0, 0.25]))
     incoming = np.float32([2, -3, 5])
     out.backward(incoming)
-    record, node = Record(out), out._node
+    record, node = Record([out]), out._node
     for position, parent, sent in record.shares(node):
         slope = rules.slope(node, (position, parent), rules.operands(record, node))
         np.testing.assert_allclose(incoming * slope, sent, rtol=1e-5)
@@ -42,4 +42,4 @@ def test_the_incoming_gradient_times_the_slope_is_what_the_engine_sent(function)
 def test_an_op_that_mixes_elements_has_no_slope():
     out = leaf(np.eye(2)) @ leaf(np.eye(2))
     node = out._node
-    assert rules.slope(node, node.parents[0], rules.operands(Record(out), node)) is None
+    assert rules.slope(node, node.parents[0], rules.operands(Record([out]), node)) is None

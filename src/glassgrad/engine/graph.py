@@ -11,7 +11,7 @@ from glassgrad.geometry import Array
 # An array or a variable. Rules take either, which is all that higher derivatives need.
 type Value = Any
 
-_clock = itertools.count()
+clock = itertools.count()
 
 
 class Variable:
@@ -60,7 +60,7 @@ class Node:
         self.saved = saved  # what the op's rules will read
         self.shape = data.shape
         self.dtype = data.dtype
-        self.time = next(_clock)
+        self.time = next(clock)
         self.hooks: dict[object, Callable[[Value], Value]] | None = None
         self.note: Any = None  # for drawings; the engine never reads it
 

@@ -18,6 +18,8 @@ class MultiheadAttention(Module):
     `key_padding_mask` is (N, S), and `attn_mask` (L, S) or (N * num_heads, L, S).
     """
 
+    _is_one_layer = True  # in a drawing, though it holds another
+
     @takes_dtype
     def __init__(
         self,

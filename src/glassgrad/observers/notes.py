@@ -24,11 +24,20 @@ class Input(NamedTuple):
     value: Array | None
 
 
+class Mark(NamedTuple):
+    """One call of a function. Its results hold this, and its other ops are those since `start`."""
+
+    name: str
+    start: int
+
+
 class Note:
     name: str | None = None
     scope: Scope | None = None
     origin: str | None = None  # the line of the program that ran the op
     value: Array | None = None
+    function: Mark | None = None
+    arguments: Sequence[Any] = ()  # settings included, if captured
     captured = False  # whether large arrays are kept too
     large = False  # whether an argument is
     inputs: Any = ()  # for `input_of`

@@ -3,5 +3,16 @@
 from glassgrad.viz.capturing import capture
 from glassgrad.viz.drawing import Drawing, draw
 from glassgrad.viz.plots import plot_feature_maps, plot_filters, plot_gradient_flow
+from glassgrad.viz.trace import Trace
+from glassgrad.viz.watching import watch
 
-__all__ = ["Drawing", "capture", "draw", "plot_feature_maps", "plot_filters", "plot_gradient_flow"]
+__all__ = [
+    "Drawing",
+    "Trace",
+    "capture",
+    "draw",
+    "plot_feature_maps",
+    "plot_filters",
+    "plot_gradient_flow",
+    "watch",
+]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from glassgrad.autograd.origin import user_line
-from glassgrad.engine import Observer, Op, Variable, observing
+from glassgrad.engine import Observer, Op, Variable, observing, unwrap
 from glassgrad.observers.notes import Input
 
 
@@ -17,6 +17,7 @@ class Keeper(Observer):
             return
         note = node.note
         note.value, note.origin, note.captured = result._data, user_line(), True
+        note.arguments = [*map(unwrap, args)]
         for position, arg in enumerate(args):
             if isinstance(arg, Variable):
                 note.inputs[position] = Input(arg._name, arg._data.shape, arg._data)

@@ -1,5 +1,6 @@
 """Choosing what each card says."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -8,18 +9,20 @@ from typing import NamedTuple
 
 from glassgrad.engine import Node
 from glassgrad.observers.notes import TINY
-from glassgrad.viz.folding import Card, Item, nodes_in
+from glassgrad.viz.folding import Card, Plan
 from glassgrad.viz.layers import Call, Layers, argument_name
 from glassgrad.viz.numbers import TIMES, counted, dimensions, norm
 from glassgrad.viz.record import Record
+from glassgrad.viz.repeats import Item, nodes_in
 
-MOST_TENSORS = 6
+MOST_TENSORS, MOST_BARS, FEWEST_BARS, MOST_KINDS = 6, 24, 4, 4
 
 
 class Bar(NamedTuple):
     label: str
     size: float
     node: Node  # of those that it measures, the last to get its gradient
+    ops: tuple[Node, ...] = ()  # the first and the last of its block
 
 
 @dataclass
@@ -32,10 +35,15 @@ class CardContent:
     bars: list[Bar] = field(default_factory=list)
     remark: str = ""
     in_full: bool = True  # small tensors are written out as numbers
+    brief: Bar | None = None  # beside the title, in place of all the tensors
 
-
-def _kind(item: Item) -> str:
-    return item.kind if isinstance(item, Call) else item.op.name if item.op else "leaf"
+    def height(self) -> int:
+        """Roughly, in points."""
+        total = 30 + (18 + 17 * len(self.bars)) * bool(self.bars) + 20 * bool(self.remark)
+        for _, node in self.tensors:
+            written_out = self.in_full and 1 < math.prod(node.shape) <= TINY
+            total += 16 + 20 * math.prod(node.shape[:-1]) if written_out else 26
+        return total
 
 
 def _innermost(items: list[Item]) -> Iterator[Item]:
@@ -44,25 +52,61 @@ def _innermost(items: list[Item]) -> Iterator[Item]:
 
 
 class CardContents:
-    def __init__(self, record: Record, layers: Layers, most_bars: int) -> None:
-        self.record, self.layers, self.most_bars = record, layers, most_bars
+    def __init__(self, record: Record, layers: Layers) -> None:
+        self.record, self.layers, self.most_bars = record, layers, MOST_BARS
+        self.size = functools.cache(lambda node: norm(record.gradient(node).array))  # type: ignore[union-attr]
 
-    def of(self, card: Card) -> CardContent:
+    def of_all(self, cards: list[Card], plan: Plan) -> list[CardContent]:
+        profiles = sum(len(card.blocks) > 1 for card in cards)
+        self.most_bars = max(min(MOST_BARS, 2 * MOST_BARS // (profiles or 1)), FEWEST_BARS)
+        if not any(node.shape for node in self.record.nodes):
+            self.most_bars = 6
+        if plan.detail == "full":
+            return [*map(self._of, cards)]
+        self.most_bars = FEWEST_BARS
+        return [*map(self._in_brief, cards)]
+
+    def _in_brief(self, card: Card) -> CardContent:
+        content, out = self._of(card), card.nodes[-1]
+        if len(card.blocks) == 1:
+            content.bars, content.remark = [], ""
+            measured = [leaf for leaf in card.leaves if self.record.gradient(leaf)] or [out]
+            if not out.shape and not card.leaves:
+                return content
+            if gradient := self.record.gradient(measured[0]):
+                whose = " of output" * (card.kind != "tensor" and out in measured)
+                caption = f"‖{gradient.caption}‖{whose}"
+                content.brief = Bar(caption, math.hypot(*map(self.size, measured)), measured[0])
+        content.tensors = []
+        return content
+
+    def _kinds(self, items: list[Item]) -> str:
+        kinds = [*map(self.layers.kind, items)]
+        if len(kinds) > MOST_KINDS:
+            kinds[2:-1] = [f"{len(kinds) - 3} more"]
+        return ", ".join(kinds)
+
+    def _of(self, card: Card) -> CardContent:
         first, out = card.blocks[0][0], card.nodes[-1]
         if card.kind == "tensor":
-            return CardContent(self.layers.title(out), dimensions(out.shape), tensors=[("", out)])
+            return CardContent(self.layers.title(first), dimensions(out.shape), tensors=[("", out)])
 
-        content = CardContent(_kind(first), f"→ {dimensions(out.shape)}" if out.shape else "")
+        content = CardContent(
+            self._kinds(card.blocks[0]), f"→ {dimensions(out.shape)}" if out.shape else ""
+        )
         listed = card.leaves
         if card.kind == "layer" and isinstance(first, Call):
             content.path = first.path
             if len(listed) > MOST_TENSORS:
                 listed = self._profile(content, card, [[item] for item in _innermost([first])])
-        elif card.kind == "repeats":
-            kinds = ", ".join(map(_kind, card.blocks[0]))
-            content.title = (
-                f"{len(card.blocks):,} {TIMES} {f'({kinds})' if card.blocks[0][1:] else kinds}"
+        elif card.kind == "stretch":
+            content.path = next(
+                (i.path for i in card.blocks[0] if isinstance(i, Call) and i.path), ""
             )
+        elif card.kind != "elided":
+            kinds = f"({content.title})" if card.blocks[0][1:] else content.title
+            apart = " side by side" * (card.kind == "branches" and len(card.blocks) > 1)
+            content.title = f"{len(card.blocks):,} {TIMES} {kinds}{apart}"
             listed = self._profile(content, card, card.blocks)
         else:
             ops = Counter(node.op.name for node in card.nodes if node.op)
@@ -115,9 +159,9 @@ class CardContents:
             number, group = known[round(pick * (len(known) - 1) / max(count - 1, 1))]
             gradients = [*filter(None, map(self.record.gradient, group))]
             caption = ".grad" if any(g.caption == ".grad" for g in gradients) else caption
-            size = math.hypot(*(norm(gradient.array) for gradient in gradients))
+            size, ops = math.hypot(*map(self.size, group)), nodes_in(blocks[number])
             label = self._label(blocks[number], group, subject) or f"#{number + 1:,}"
-            content.bars.append(Bar(label, size, group[0]))
+            content.bars.append(Bar(label, size, group[0], (ops[0], ops[-1])))
         content.measure = f"‖{caption}‖ of {subject}, log scale"
         if count < len(known):
             content.measure += f", {count} of {len(known):,}"

@@ -1,21 +1,25 @@
 """`draw`, and the drawing that it returns."""
 
 import os
-from collections.abc import Iterable
+import struct
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from glassgrad.tensors import Tensor
+from glassgrad.viz.arranging import arrange
 from glassgrad.viz.faults import find_faults
 from glassgrad.viz.folding import Folding
 from glassgrad.viz.layers import Layers
 from glassgrad.viz.picture import Picture
 from glassgrad.viz.record import Record
 from glassgrad.viz.rendering import render
-from glassgrad.viz.steps import page
+from glassgrad.viz.steps import Inline, page
 
 FORMATS = ("svg", "png", "pdf", "dot", "html")
 FEWEST_NODES = 5
+LARGEST_PNG = 32766
 _FINDINGS = ("slope of", "expected", "actual")  # the lines of a checker's error that are drawn
 
 
@@ -47,7 +51,20 @@ class Drawing:
         graph = self._graph.copy()
         if kind == "png":
             graph.attr(dpi="144")
-        return render(graph.source, kind)
+        image = render(graph.source, kind)
+        # A PNG's header has its width and height.
+        if kind == "png" and max(struct.unpack(">2I", image[16:24])) >= LARGEST_PNG:
+            warnings.warn(
+                f"The PNG had to be shrunk to {LARGEST_PNG + 1:,} pixels, the most that Graphviz "
+                "draws. Save it as .svg or .pdf to read it.",
+                stacklevel=3,
+            )
+        return image
+
+    @property
+    def steps(self) -> Inline:
+        """The page that steps through the graph, for the end of a notebook's cell."""
+        return Inline(page(self._picture))
 
     def _repr_svg_(self) -> str:
         svg = self._as("svg").decode()
@@ -58,9 +75,9 @@ class Drawing:
 
 
 def draw(
-    output: Tensor | Exception,
+    output: Tensor | Sequence[Any] | Mapping[str, Any] | Exception,
+    *more: Any,
     model: Any = None,
-    *,
     depth: int | None = None,
     expand: str | Iterable[str] = (),
     primitives: bool = False,
@@ -68,11 +85,12 @@ def draw(
     max_nodes: int = 150,
     horizontal: bool | None = None,
 ) -> Drawing:
-    """Draw the graph behind `output`: a tensor, or an error of the gradient checker.
+    """Draw the graph behind `output`: one tensor or several, or an error of the gradient checker.
 
     Call it after `backward()` and before `zero_grad()` to see gradients.
 
     Args:
+        more: further outputs, and last the model if it is not given by name.
         model: gives layers and parameters their paths. By default, the outermost layers called.
         depth: how many levels of modules to open. By default, as many as read well.
         expand: paths or class names of modules or layers to open, whatever the depth.
@@ -87,16 +105,17 @@ def draw(
     >>> draw(loss).source.startswith("digraph")
     True
     """
-    tensor = getattr(output, "output", None) if isinstance(output, Exception) else output
-    _check(tensor, output, model, depth, max_nodes)
-    record = Record(tensor)
-    layers = Layers(record.nodes, model)
+    if more and model is None and not isinstance(more[-1], Tensor | list | tuple):
+        more, model = more[:-1], more[-1]
+    record = Record(_outputs([output, *more]))
+    _check(model, depth, max_nodes)
+    layers = Layers(record.nodes, model, primitives)
     faults = find_faults(record, getattr(output, "blamed", None))
     folding = Folding(
         record, layers, [expand] if isinstance(expand, str) else [*expand], primitives
     )
-    cards = folding.cards(depth, fold, max_nodes, set(faults))
-    notes = folding.notes
+    arrangement = arrange(folding, depth, fold, max_nodes, set(faults))
+    notes = arrangement.notes
     if isinstance(output, Exception):
         headline, *lines = [line.strip() for line in str(output).partition("\n\n")[0].split("\n")]
         notes += [headline, *(line for line in lines if line.startswith(_FINDINGS))]
@@ -108,20 +127,35 @@ def draw(
         notes.append("The model is gone, and its .grad with it: keep it in a variable.")
     elif not all(map(record.gradient, layers.parameters)):
         notes.append("Some .grad are None: draw before zero_grad(), or use gg.capture().")
-    return Drawing(Picture(record, layers, cards, faults, notes, horizontal, max_nodes))
+    return Drawing(Picture(record, layers, arrangement, faults, horizontal, max_nodes))
 
 
-def _check(tensor: Any, given: Any, model: Any, depth: int | None, max_nodes: int) -> None:
+def _tensors_in(given: Any) -> list[Tensor]:
+    if isinstance(given, list | tuple | Mapping):
+        parts = given.values() if isinstance(given, Mapping) else given
+        return [tensor for part in parts if part is not None for tensor in _tensors_in(part)]
+    tensor = getattr(given, "output", None) if isinstance(given, Exception) else given
     if not isinstance(tensor, Tensor):
         raise TypeError(
             "draw needs a tensor, such as a loss, or a gradient checker's error that holds one, "
             f"not {type(given).__name__}."
         )
-    if not tensor.requires_grad:
+    return [tensor]
+
+
+def _outputs(given: list[Any]) -> list[Tensor]:
+    """Those that have a graph. A model may give others beside them, such as indices."""
+    tensors = _tensors_in(given)
+    if not any(tensor.requires_grad for tensor in tensors):
+        label = tensors[0]._label if tensors else "An empty output"
         raise ValueError(
-            f"{tensor._label} has no graph to draw. Make the inputs with requires_grad=True, "
-            "and compute it outside no_grad() without detach() or .numpy()."
+            f"{label} has no graph to draw. Make the inputs with "
+            "requires_grad=True, and compute it outside no_grad() without detach() or .numpy()."
         )
+    return [tensor for tensor in tensors if tensor.requires_grad]
+
+
+def _check(model: Any, depth: int | None, max_nodes: int) -> None:
     if model is not None and not hasattr(model, "named_modules"):
         raise TypeError(f"model must be an nn.Module, not {type(model).__name__}.")
     if depth is not None and depth < 0:

@@ -32,6 +32,11 @@ def _flaw(array: Array | float | None) -> str:
     return "NaN" if np.isnan(array).any() else "Infinity"
 
 
+def is_mask(array: Array | float | None) -> bool:
+    """Whether it has -inf, as what is masked before a softmax has, and no NaN or +inf."""
+    return array is not None and _flaw(array) == "Infinity" and not np.isposinf(array).any()
+
+
 def source_line(node: Node) -> str:
     """`train.py:12: code`, without the folders, which are long and may be private."""
     place, separator, code = (node.note.origin or "").partition(": ")
@@ -44,9 +49,10 @@ def _line(node: Node) -> str:
 
 def _bad_value(record: Record) -> Faults:
     """Follow a NaN or an infinity back from the output. One that was masked out is no fault."""
-    if not _flaw(record.values.get(record.root)):
+    trail = {root for root in record.roots if _flaw(record.values.get(root))}
+    if not trail:
         return {}
-    first, trail = record.root, {record.root}
+    first = last = max(trail, key=record.index.__getitem__)
     for node in reversed(record.nodes):
         if node in trail and (node not in record.values or _flaw(record.values[node])):
             trail.update(parent for _, parent in node.parents)
@@ -59,6 +65,8 @@ def _bad_value(record: Record) -> Faults:
         (c.name, c.value) if isinstance(c, Input) else (None, c)
         for c in constants_of(first).values()
     ]
+    if any(map(is_mask, [value for _, value in given])) and is_mask(record.values[last]):
+        return {}
     for name, value in given:
         if entered := _flaw(value):
             source = name or "an input"
@@ -124,3 +132,13 @@ def _learning(record: Record, relu: Node) -> Array | None:
     grads = [record.held.get(parent) for position, parent in source.parents if position]
     rows = [grad.reshape(len(grad), -1).any(1) for grad in grads if grad is not None]
     return np.asarray(np.any(rows, 0)) if rows else None
+
+
+def is_of_gradient(fault: list[str]) -> bool:
+    """Whether it is the backward pass that shows this fault."""
+    return (not fault[0].startswith("Dead") and "grad" in fault[0]) or "without gradient" in fault
+
+
+def has_only_masks(faults: Faults) -> bool:
+    """Where no infinity is at fault, -inf is what a mask leaves."""
+    return not any(fault[0].startswith("Infinity") for fault in faults.values())

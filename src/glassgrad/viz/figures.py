@@ -6,6 +6,12 @@ from typing import Any
 lazy from matplotlib.figure import Figure
 
 from glassgrad.extras import require
+from glassgrad.viz.markup import printable
+
+
+def literal(name: str) -> str:
+    """matplotlib would set what lies between two dollar signs as mathematics."""
+    return printable(name).replace("$", r"\$")
 
 
 def new_figure(width: float, height: float) -> Figure:

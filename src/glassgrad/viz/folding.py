@@ -1,34 +1,39 @@
-"""Sharing the nodes out among few enough cards to read.
+"""Sharing the nodes out among cards: opening modules, folding repeats and eliding.
 
 A card always holds a stretch of the order in which the ops ran, so folding makes no cycles.
 """
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby, product
-from typing import Literal
+from itertools import groupby
+from typing import Literal, NamedTuple
 
 from glassgrad.engine import Node
 from glassgrad.viz.layers import Call, Layers
 from glassgrad.viz.record import Record
+from glassgrad.viz.repeats import Flow, Item, Run, nodes_in
 
-# With more layers and tensor ops than these, repeated blocks fold, and then modules close.
-ROOMY, CROWDED = 20, 30
-# Graphviz takes minutes over many long edges, so the budget limits the rows that they cross too.
-ROWS_PER_NODE = 6
-LONGEST_BLOCK = 12
-FEWEST_REPEATS = 3
+# What blocks must share to fold, if they are to: shapes, the kinds of all their parts, or a class.
+Likeness = Literal["shapes", "kinds", "class"] | None
+# "brief" makes cards of one line. "grouped" also drops the boxes, and joins to each layer with a
+# matrix of weights what follows it. "joined" makes one card of each stretch that has no branch.
+Detail = Literal["full", "brief", "grouped", "joined"]
 
-Item = Call | Node
-Likeness = Literal["shapes", "kinds"] | None  # what blocks must share to fold, if they are to
+
+class Plan(NamedTuple):
+    depth: int
+    alike: Likeness
+    detail: Detail = "full"
+    opened: frozenset[Call] = frozenset()  # whatever the depth
 
 
 @dataclass(eq=False)
 class Card:
     """One node of the picture. `blocks` are the repeats of a run, or else there is just one."""
 
-    kind: Literal["tensor", "layer", "repeats", "elided"]
+    kind: Literal["tensor", "layer", "repeats", "branches", "stretch", "elided"]
     box: Call
     blocks: list[list[Item]]
     nodes: list[Node] = field(init=False)
@@ -36,10 +41,6 @@ class Card:
 
     def __post_init__(self) -> None:
         self.nodes = [node for block in self.blocks for node in nodes_in(block)]
-
-
-def nodes_in(items: list[Item]) -> list[Node]:
-    return [node for item in items for node in (item.nodes if isinstance(item, Call) else [item])]
 
 
 class Wiring:
@@ -55,108 +56,110 @@ class Wiring:
                 for number, (_, parent) in enumerate(node.parents):
                     if parent not in listed and self.place[parent] != at:
                         self.edges[self.place[parent], at].append((node, number))
-        rows = [1] * len(cards)
+        rows = self.row_of = [1] * len(cards)  # counted from the output
         for source, target in reversed(self.edges):
             rows[source] = max(rows[source], rows[target] + 1)
         self.rows = max(rows)
         self.rows_crossed = sum(rows[source] - rows[target] for source, target in self.edges)
 
 
-def _excess(cards: list[Card], budget: int) -> str:
-    if len(cards) > budget:
-        return f"{len(cards):,} nodes"
-    return "many long edges" if Wiring(cards).rows_crossed > ROWS_PER_NODE * budget else ""
-
-
-def _runs(kinds: list[int]) -> Iterator[tuple[int, int, int]]:
-    """Cover `kinds` with runs, each given as its start, its period and its repeats."""
-    start = 0
-    while start < len(kinds):
-        best = (1, 1)
-        for period in range(1, LONGEST_BLOCK + 1):
-            end = start + period
-            while end < len(kinds) and kinds[end] == kinds[end - period]:
-                end += 1
-            repeats = (end - start) // period
-            if repeats >= FEWEST_REPEATS and period * repeats > best[0] * best[1]:
-                best = (period, repeats)
-        yield start, *best
-        start += best[0] * best[1]
-
-
 class Folding:
-    """Opens as much as was asked for and fits. `notes` say what had to give way."""
-
     def __init__(
         self, record: Record, layers: Layers, expand: Collection[str], primitives: bool
     ) -> None:
         self.record, self.layers, self.primitives = record, layers, primitives
-        self.notes: list[str] = []
         self.signatures: dict[Hashable, int] = {}
-        calls = layers.calls.values()
+        self.flow = functools.cache(lambda box: Flow(box.items, record, layers))
+        calls = [*layers.calls.values(), *layers.functions.values()]
         if unknown := set(expand) - {name for call in calls for name in (call.path, call.kind)}:
             known = ", ".join(list(dict.fromkeys(c.path or c.kind for c in calls))[:20]) or "none"
             raise ValueError(
                 f"No layer in this graph has the path or class {min(unknown)!r}. It has: {known}."
             )
         named = [call for call in calls if call.path in expand or call.kind in expand]
-        self.opened = {around for call in named for around in call.lineage()}
+        named += [i for c in named for i in c.items if isinstance(i, Call) and not c.is_box]
+        self.opened = frozenset(around for call in named for around in call.lineage())
 
-    def cards(self, depth: int | None, fold: bool, budget: int, keep: set[Node]) -> list[Card]:
-        """The first arrangement that fits and, unless the user chose otherwise, reads well."""
-        deepest = max((call.level + 1 for call in self.layers.calls.values()), default=1)
-        start = deepest if depth is None else min(depth, deepest)
-        # Someone who draws scalars wants to see every one.
-        scalars = not any(node.shape for node in self.record.nodes)
-        chosen = scalars or depth is not None or self.primitives or not fold
-        limits: dict[Likeness, int] = {None: ROOMY, "shapes": CROWDED, "kinds": CROWDED}
-        excess = ""
-        for level, alike in product(
-            range(start, min(start, 1) - 1, -1), limits if fold else [None]
-        ):
-            ops = list(self._arrange(self.layers.top, level, alike))
-            cards = self._with_leaves(ops)
-            over = _excess(cards, budget)
-            excess = excess or over
-            final = scalars or not fold or (chosen and alike)
-            if not over and (final or len(ops) <= limits[alike]):
-                break
-        if excess:
-            remedy = "its middle is elided" if over else "it is folded"
-            self.notes.append(
-                f"With {excess}, the picture is past max_nodes={budget}, so {remedy}."
-            )
-        if level < start:
-            self.notes.append(f"Modules are open to depth={level}.")
-        return self._elide(cards, budget, keep) if over else cards
+    def cards(self, plan: Plan) -> tuple[list[Card], int]:
+        """The cards, and how many of them are not leaves."""
+        plan = plan._replace(opened=plan.opened | self.opened)
+        ops = list(self._arrange(self.layers.top, plan))
+        if plan.detail in ("grouped", "joined"):
+            ops = self._joined(ops, plan.detail == "grouped")
+        return self._with_leaves(ops), len(ops)
 
-    def _is_open(self, item: Item, depth: int) -> bool:
+    def examples(self, nested: bool) -> frozenset[Call]:
+        """Of each class of module that has a skip connection inside, the first, to be opened.
+
+        Without `nested`, only those that lie in no block of another such class.
+        """
+        chosen: dict[Call, None] = {}
+        for call in self.layers.calls.values():
+            if not call.is_box or not self.flow(call).has_skip():
+                continue
+            around = [outer for outer in call.lineage()[1:-1] if self.flow(outer).has_skip()]
+            # A U-Net may be written as a level that holds the next.
+            recursive = any(outer.kind == call.kind for outer in around)
+            first = not any(other.kind == call.kind for other in chosen)
+            if all(outer in chosen for outer in around) and (
+                recursive or (first and (nested or not around))
+            ):
+                chosen[call] = None
+        return frozenset(around for call in chosen for around in call.lineage())
+
+    def _is_open(self, item: Item, plan: Plan) -> bool:
         if not isinstance(item, Call):
             return False
-        return item in self.opened or (item.level < depth and (item.is_box or self.primitives))
+        return item in plan.opened or (item.level < plan.depth and (item.is_box or self.primitives))
 
-    def _signature(self, item: Item, alike: Likeness) -> int:
+    def _signature(self, item: Item, plan: Plan) -> int:
         key: Hashable = item
         if isinstance(item, Node):
-            key = (item.op, item.shape if alike == "shapes" else None)
-        elif item not in self.opened:
-            key = (item.kind, *[self._signature(inner, alike) for inner in item.items])
+            key = (item.op, item.shape if plan.alike == "shapes" else None)
+        elif item not in plan.opened:
+            parts = [] if plan.alike == "class" and item.is_box else item.items
+            key = (item.kind, *[self._signature(inner, plan) for inner in parts])
         return self.signatures.setdefault(key, len(self.signatures))
 
-    def _arrange(self, box: Call, depth: int, alike: Likeness) -> Iterator[Card]:
-        items = box.items
-        runs = _runs([self._signature(i, alike) for i in items]) if alike else [(0, len(items), 1)]
-        for start, period, repeats in runs:
+    def _arrange(self, box: Call, plan: Plan) -> Iterator[Card]:
+        items, runs = box.items, iter([Run(0, len(box.items))])
+        if plan.alike:
+            runs = self.flow(box).runs([self._signature(item, plan) for item in items])
+        for start, period, repeats, in_a_row in runs:
             blocks = [items[start + i * period : start + (i + 1) * period] for i in range(repeats)]
             # Of blocks that could be open, the first is, to show what they all hold.
-            if repeats == 1 or any(self._is_open(item, depth) for item in blocks[0]):
+            if repeats == 1 or any(self._is_open(item, plan) for item in blocks[0]):
                 for item in blocks.pop(0):
-                    if isinstance(item, Call) and self._is_open(item, depth):
-                        yield from self._arrange(item, depth, alike)
+                    if isinstance(item, Call) and self._is_open(item, plan):
+                        yield from self._arrange(item, plan)
                     else:
-                        yield Card("layer" if isinstance(item, Call) else "tensor", box, [[item]])
+                        is_layer = isinstance(item, Call) and not item.is_function
+                        yield Card("layer" if is_layer else "tensor", box, [[item]])
             if blocks:
-                yield Card("repeats", box, blocks)
+                yield Card("repeats" if in_a_row else "branches", box, blocks)
+
+    def _joined(self, ops: list[Card], by_layer: bool) -> list[Card]:
+        place = {node: at for at, card in enumerate(ops) for node in card.nodes}
+        links = {(place[p], at) for node, at in place.items() for _, p in node.parents if p.op}
+        links = {(source, user) for source, user in links if source != user}
+        leaving, entering = Counter(s for s, _ in links), Counter(user for _, user in links)
+        alone = {place[root] for root in self.record.roots if root.op}
+        alone |= {at for at, card in enumerate(ops) if card.kind in ("repeats", "branches")}
+        alone |= {at for at, count in entering.items() if count > 1}
+        stretches: list[list[Card]] = []
+        for at, card in enumerate(ops):
+            weights = (p for node in card.nodes for _, p in node.parents if not p.op)
+            begins = by_layer and any(len(weight.shape) > 1 for weight in weights)
+            if begins or (at - 1, at) not in links or leaving[at - 1] > 1 or alone & {at - 1, at}:
+                stretches.append([])
+            stretches[-1].append(card)
+            card.box = self.layers.top
+        return [
+            Card("stretch", self.layers.top, [[card.blocks[0][0] for card in cards]])
+            if cards[1:]
+            else cards[0]
+            for cards in stretches
+        ]
 
     def _with_leaves(self, ops: list[Card]) -> list[Card]:
         """Give each leaf to the cards that use it, or a card of its own just before the first."""
@@ -164,7 +167,7 @@ class Folding:
         cards, placed = [], set()
         for card in ops:
             uses = Counter(p for node in card.nodes for _, p in node.parents if p.op is None)
-            bare = card.kind == "repeats" and isinstance(card.blocks[0][0], Node)
+            bare = card.kind in ("repeats", "branches") and isinstance(card.blocks[0][0], Node)
             card.leaves = []
             for leaf, count in uses.items():
                 learned, private = leaf in self.layers.parameters, count == len(users[leaf])
@@ -176,11 +179,12 @@ class Folding:
                     placed.add(leaf)
                     cards.append(Card("tensor", card.box if learned else self.layers.top, [[leaf]]))
             cards.append(card)
-        return cards or [Card("tensor", self.layers.top, [[self.record.root]])]
+        lone = [root for root in self.record.roots if root.op is None and not users[root]]
+        return cards + [Card("tensor", self.layers.top, [[root]]) for root in lone]
 
-    def _elide(self, cards: list[Card], budget: int, keep: set[Node]) -> list[Card]:
+    def elide(self, cards: list[Card], most: int, keep: set[Node]) -> list[Card]:
         """Keep both ends and the last fault, and make one card of each stretch between them."""
-        room = min(budget, CROWDED // 2) - 3
+        room = most - 3
         faulty = [card for card in cards if not keep.isdisjoint(card.nodes)]
         kept = {*cards[: room // 3], *cards[room // 3 - room :], *faulty[-1:]}
         shown = []

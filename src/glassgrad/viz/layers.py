@@ -1,10 +1,11 @@
 """Which call of which layer made each node, and what things are called."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from glassgrad.engine import Node, unwrap
-from glassgrad.observers.notes import Input, Scope, constants_of
+from glassgrad.observers.notes import Input, Mark, Scope, constants_of
 from glassgrad.viz.numbers import MINUS, TIMES, written
 
 INFIX = {
@@ -21,13 +22,14 @@ LONGEST_OPERAND = 14
 
 @dataclass(eq=False)
 class Call:
-    """One call of a layer. `items` are the calls and ops directly in it, and `nodes` all ops."""
+    """One call of a layer or a function. `items` are directly in it, and `nodes` are all ops."""
 
     path: str
     kind: str
     outer: Call | None
     level: int
     is_box: bool = False  # a module made of layers, and not a layer itself
+    is_function: bool = False  # a function of several ops, such as `stack` or a loss
     gone: bool = False  # the layer no longer exists
     items: list[Call | Node] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
@@ -51,10 +53,20 @@ def as_operand(node: Node, constant: Input | float) -> str:
     return written(constant.value.item()) if node.op and node.op.name in INFIX else ""
 
 
+def _functions_of(nodes: list[Node]) -> dict[Node, Mark]:
+    """The outermost call of a function that each op ran in. Only its results are marked."""
+    marks: dict[Node, Mark] = {}
+    for node in reversed(nodes):
+        if mark := marks.get(node) or node.note.function:
+            marks[node] = mark
+            marks |= {p: mark for _, p in node.parents if p.op and p.time > mark.start}
+    return marks
+
+
 class Layers:
     """The tree of calls under `top`. Without a model, the outermost layers stand in for one."""
 
-    def __init__(self, nodes: list[Node], model: Any) -> None:
+    def __init__(self, nodes: list[Node], model: Any, primitives: bool = False) -> None:
         self.top = Call("", "", None, -1)
         self.home: dict[Node, Call] = {}
         self.calls: dict[int, Call] = {}
@@ -62,15 +74,24 @@ class Layers:
         self.known: dict[int, tuple[str, Any]] = {}  # parameters, with their paths
         if model is not None:
             self._learn(model)
+        marks = {} if primitives else _functions_of(nodes)
+        sizes = Counter(marks.values())
+        self.renamed = {node: mark.name for node, mark in marks.items() if sizes[mark] == 1}
+        self.functions: dict[Mark, Call] = {}
+        self.function_of: dict[Node, Call] = {}
         for node in nodes:
             if node.op:
                 call = self.home[node] = self._call(node.note.scope)
+                if node in marks and node not in self.renamed:
+                    call = self.function_of[node] = self._function(marks[node], call)
                 call.items.append(node)
                 for around in call.lineage():
                     around.nodes.append(node)
 
         leaves = {node: id(node.variable()) for node in nodes if node.op is None}
         self.parameters = {n: self.known[key][0] for n, key in leaves.items() if key in self.known}
+        unnamed = [node for node in leaves if not self.name(node)]
+        self.numbers = {node: at for at, node in enumerate(unnamed, 1)} if unnamed[1:] else {}
         used = set(leaves.values())
         self.unused = [
             path
@@ -84,6 +105,12 @@ class Layers:
         for path, parameter in model.named_parameters():
             self.known.setdefault(id(parameter), (path, parameter))
 
+    def _function(self, mark: Mark, outer: Call) -> Call:
+        if mark not in self.functions:
+            self.functions[mark] = Call("", mark.name, outer, outer.level + 1, is_function=True)
+            outer.items.append(self.functions[mark])
+        return self.functions[mark]
+
     def _call(self, scope: Scope | None) -> Call:
         if scope is None:
             return self.top
@@ -94,7 +121,8 @@ class Layers:
             call = Call(self.paths.get(id(layer), ""), kind.__name__, outer, outer.level + 1)
             # The user's own model is worth opening even if it calls no layers.
             call.is_box = outer is self.top and not kind.__module__.startswith("glassgrad.")
-            call.gone, outer.is_box = layer is None, True
+            call.gone = layer is None
+            outer.is_box = not (scope[2] and getattr(scope[2][1], "_is_one_layer", False))
             outer.items.append(call)
             self.calls[id(scope)] = call
         return self.calls[id(scope)]
@@ -102,12 +130,19 @@ class Layers:
     def name(self, node: Node) -> str:
         return node.note.name or self.parameters.get(node, "")
 
-    def title(self, node: Node) -> str:
+    def kind(self, item: Call | Node) -> str:
+        """The class of a layer, or the name by which the user called a function or an op."""
+        if isinstance(item, Call):
+            return item.kind
+        return self.renamed.get(item, item.op.name) if item.op else "leaf"
+
+    def title(self, item: Call | Node) -> str:
         """`c = a + b`, `tanh(a + 1)` or just `tanh`, as far as names go and it stays short."""
+        node = item.nodes[-1] if isinstance(item, Call) else item
         name = self.name(node)
         if node.op is None:
-            return name or "leaf"
-        formula = self._formula(node, 2) or node.op.name
+            return name or f"leaf {self.numbers.get(node, '')}".strip()
+        formula = (item is node and self._formula(node, 2)) or self.kind(item)
         return f"{name} = {formula}" if name else formula
 
     def _formula(self, node: Node, depth: int) -> str:
@@ -122,7 +157,7 @@ class Layers:
         }
         for position, parent in node.parents:
             operands[position] = self.name(parent)
-            if not operands[position] and parent.op and depth:
+            if not operands[position] and parent.op and depth and parent not in self.function_of:
                 inner = self._formula(parent, depth - 1)
                 if inner and len(inner) <= LONGEST_OPERAND and "…" not in inner:
                     grouped = infix and parent.op.name in INFIX
@@ -130,4 +165,4 @@ class Layers:
         left, right = operands.get(0), operands.get(1)
         if infix:
             return f"{left or '…'} {infix} {right or '…'}" if left or right else ""
-        return f"{node.op.name}({left})" if left else ""
+        return f"{self.kind(node)}({left})" if left else ""

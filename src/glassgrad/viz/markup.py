@@ -6,12 +6,22 @@ from collections.abc import Iterable
 
 from glassgrad.viz.numbers import INK
 
+LONGEST_NAME = 60
 # What XML cannot hold, or would turn into a space.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(words: str) -> str:
     return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], words)
+
+
+def shortened(name: str) -> str:
+    """With its middle left out if it is so long that it would push the picture off the page."""
+    return (
+        name
+        if len(name) <= LONGEST_NAME
+        else f"{name[: LONGEST_NAME // 2]}…{name[-LONGEST_NAME // 3 :]}"
+    )
 
 
 def text(words: str, size: int = 12, colour: str = INK, bold: bool = False) -> str:

@@ -48,7 +48,7 @@ def written(number: float, digits: int = 4) -> str:
 
 
 def dimensions(shape: Shape) -> str:
-    return str(shape) if len(shape) == 1 else TIMES.join(map(str, shape))
+    return TIMES.join(map(str, shape))
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,7 +10,8 @@ from glassgrad.engine import Node
 from glassgrad.geometry import Array
 from glassgrad.observers.notes import TINY, Input
 from glassgrad.viz.card_contents import CardContent
-from glassgrad.viz.markup import cell, patch, printable, table, text
+from glassgrad.viz.faults import Faults, has_only_masks
+from glassgrad.viz.markup import cell, patch, printable, shortened, table, text
 from glassgrad.viz.numbers import (
     ALARM,
     GREY,
@@ -24,7 +25,7 @@ from glassgrad.viz.numbers import (
     shade,
     written,
 )
-from glassgrad.viz.record import Gradient, Record
+from glassgrad.viz.record import Record
 
 HEAT = [(255, 255, 255), (45, 52, 64)]
 BORDER = "#aab2bd"
@@ -44,50 +45,61 @@ def _frame(parts: list[str], colour: str = BORDER, border: int = 1, fill: str = 
     return f"<{table(rows, cellspacing=3, cellpadding=0, **look)}>"
 
 
-def _heading(title: str, aside: str = "", path: str = "") -> str:
-    words = (text(f"{path}  ", 14, GREY) if path else "") + text(title, 14, bold=True)
+def _heading(title: str, aside: str = "", path: str = "", *more: str) -> str:
+    words = (text(f"{shortened(path)}  ", 14, GREY) if path else "") + text(
+        shortened(title), 14, bold=True
+    )
     cells = [cell(words, align="left" if aside or path else "center")]
     if aside:
-        cells.append(cell(text(f" {aside}", 12, GREY), align="right"))
-    return table([cells], cellpadding=3)
+        cells.append(cell(text(aside, 12, GREY), align="right", cellpadding=4 if more else 3))
+    return table([[*cells, *more]], cellpadding=1 if more else 3)
 
 
-def _alarm(faults: list[list[str]]) -> str:
-    rows = []
-    for headline, *details in faults:
-        rows += _lines(headline, 13, "white", 56, bold=True)
-        rows += [row for line in details for row in _lines(line, 11, "white", 64)]
+def _alarm(headline: str, *details: str) -> str:
+    rows = _lines(headline, 13, "white", 56, bold=True)
+    rows += [row for line in details for row in _lines(line, 11, "white", 64)]
     return table(rows, bgcolor=ALARM, cellpadding=3)
 
 
 def warning_card(headline: str, lines: list[str]) -> str:
-    names = table([[cell(text(line), align="left")] for line in lines], cellpadding=2)
-    return _frame([_alarm([[headline]]), names], ALARM, 2)
+    names = table([[cell(text(shortened(line)), align="left")] for line in lines], cellpadding=2)
+    return _frame([_alarm(headline), names], ALARM, 2)
 
 
 class Painter:
     """With `anchored`, each number gets an id by which the page reveals it in its turn."""
 
-    def __init__(self, record: Record, contents: list[CardContent], anchored: bool) -> None:
+    def __init__(
+        self, record: Record, contents: list[CardContent], faults: Faults, anchored: bool
+    ) -> None:
+        self.masks = has_only_masks(faults)
         self.record, self.anchored = record, anchored
         self.serial = itertools.count()
         self.captions: set[str] = set()
         self.has_heat_maps = False
         shown = [(f, g) for f in contents for _, node in f.tensors for g in record.gradients(node)]
-        self.sizes = [norm(g.array) for _, g in shown] + [b.size for f in contents for b in f.bars]
+        self.sizes = [norm(g.array) for _, g in shown] + [
+            b.size for f in contents for b in (*f.bars, f.brief) if b
+        ]
         # Small tensors are coloured element by element, so the scale reaches their typical one.
         tiny = [
             abs(g.array) for content, g in shown if content.in_full and 1 < g.array.size <= TINY
         ]
         self.scale = Scale(self.sizes + [float(np.sort(a, None)[a.size // 2]) for a in tiny])
 
-    def _anchor(self, role: str, node: Node) -> dict[str, object]:
+    def _anchor(self, role: str, *nodes: Node) -> dict[str, object]:
         if not self.anchored:
             return {}
-        return {"id": f"{role}-{self.record.index[node]}-{next(self.serial)}", "href": "#"}
+        numbers = [*map(self.record.index.get, nodes), next(self.serial)]
+        return {"id": "-".join([role, *map(str, numbers)]), "href": "#"}
 
-    def card(self, content: CardContent, faults: list[list[str]]) -> str:
-        parts = [_heading(content.title, content.aside, content.path)]
+    def card(self, content: CardContent, faults: list[tuple[Node, list[str]]]) -> str:
+        chips = (
+            [self._norm(bar.label, bar.size, **self._anchor("grad", bar.node))]
+            if (bar := content.brief)
+            else []
+        )
+        parts = [_heading(content.title, content.aside, content.path, *chips)]
         if content.bars:
             parts.append(self._bars(content))
         rows = [
@@ -98,8 +110,10 @@ class Painter:
         if content.remark:
             parts.append(table([[cell(text(content.remark, 11, GREY))]], cellpadding=2))
         if faults:
-            return _frame([*parts, _alarm(faults)], ALARM, 2)
-        return _frame(parts)
+            parts.append(
+                table([cell(_alarm(*f), **self._anchor("fault", node))] for node, f in faults)
+            )
+        return _frame(parts, ALARM, 2) if faults and not self.anchored else _frame(parts)
 
     def constant(self, constant: Input) -> str:
         parts = [_heading(constant.name or "input", dimensions(constant.shape))]
@@ -110,7 +124,7 @@ class Painter:
     def _tensor(self, label: str, node: Node, content: CardContent) -> list[str]:
         """A row of a card: numbers, or else a shape, a heat map and a norm."""
         value, gradients = self.record.values.get(node), self.record.gradients(node)
-        row = [cell(text(label), align="left", cellpadding=2)] if label else []
+        row = [cell(text(shortened(label)), align="left", cellpadding=2)] if label else []
         on_grad = [self._anchor("grad", node) for _ in range(3)]
         if 0 in node.shape:
             return row
@@ -122,13 +136,16 @@ class Painter:
         if label:
             row.append(cell(text(dimensions(node.shape), 11, GREY), align="left", cellpadding=2))
         if gradients:
-            both = [self._heat_map(gradients[0].array), self._norm(gradients[0])]
+            both = [
+                self._heat_map(gradients[0].array),
+                self._norm(f"‖{gradients[0].caption}‖", norm(gradients[0].array)),
+            ]
             row.append(cell(table([both]), align="right", **on_grad[0]))
         return row
 
     def _numbers(self, caption: str, array: Array) -> str:
         def colours(number: float) -> tuple[str, str]:
-            neutral = caption == "data" and math.isfinite(number)
+            neutral = caption == "data" and (math.isfinite(number) or (self.masks and number < 0))
             return (PALE, INK) if neutral else self.scale.colours(abs(number))
 
         self.captions.add(caption)
@@ -136,7 +153,7 @@ class Painter:
             fill, ink = colours(number := array.item())
             both = [cell(text(caption, 10, ink)), cell(text(f"{written(number)} ", 13, ink))]
             return table([both], bgcolor=fill, cellpadding=3)
-        width = array.shape[-1] if array.shape[-1] <= LONGEST_ROW else LONGEST_ROW // 2
+        width = min(array.size, LONGEST_ROW) if array.ndim == 1 else array.shape[-1]
         cells = []
         for number in np.ravel(array).tolist():
             fill, ink = colours(number)
@@ -147,12 +164,12 @@ class Painter:
             caption += f" {dimensions(array.shape)}"
         return table([[cell(text(caption, 10, GREY), colspan=width)], *rows])
 
-    def _norm(self, gradient: Gradient) -> str:
-        self.captions.add(gradient.caption)
-        fill, ink = self.scale.colours(size := norm(gradient.array))
-        caption = cell(text(f"‖{gradient.caption}‖", 10, ink), align="left")
+    def _norm(self, label: str, size: float, **anchor: object) -> str:
+        self.captions.add(".grad" if ".grad" in label else "grad")
+        fill, ink = self.scale.colours(size)
+        caption = cell(text(label, 10, ink), align="left")
         number = cell(text(written(size, 3), 12, ink), align="right", width=50)
-        return cell(table([[caption, number]], bgcolor=fill, cellpadding=3))
+        return cell(table([[caption, number]], bgcolor=fill, cellpadding=3), **anchor)
 
     def _heat_map(self, array: Array) -> str:
         self.has_heat_maps = True
@@ -168,12 +185,14 @@ class Painter:
     def _bars(self, content: CardContent) -> str:
         self.captions.add(".grad" if ".grad" in content.measure else "grad")
         rows = [[cell(), cell(text(content.measure, 11, GREY), align="left")]]
-        for label, size, node in content.bars:
+        for label, size, node, ops in content.bars:
             length = 4 + round(LONGEST_BAR * self.scale.place(size))
             bar = patch(self.scale.colours(size)[0], length, 14, border=1, color=BORDER)
             rest = LONGEST_BAR + 64 - length
             number = cell(text(f" {written(size, 2)}", 12), align="left", width=rest)
-            name = cell(text(f"{label} ", 12, GREY), align="right")
+            name = cell(
+                text(f"{shortened(label)} ", 12, GREY), align="right", **self._anchor("block", *ops)
+            )
             rows.append([name, cell(table([[bar, number]]), **self._anchor("grad", node))])
         return table(rows, cellspacing=1)
 
@@ -183,7 +202,7 @@ class Painter:
         if self.sizes:
             rows.append([cell(self._ramp())])
         if self.has_heat_maps:
-            notes = ["Heat maps show where a gradient is large (dark) within its tensor.", *notes]
+            notes = ["Heat maps show where a gradient is large within its tensor.", *notes]
         if ".grad" in self.captions:
             notes = [*notes, ".grad is what a tensor holds now, which may sum several passes."]
         if notes:

@@ -9,11 +9,11 @@ import graphviz
 
 from glassgrad.engine import Node
 from glassgrad.observers.notes import Input, constants_of
-from glassgrad.viz.card_contents import CardContents
+from glassgrad.viz.arranging import Arrangement
 from glassgrad.viz.faults import Faults
 from glassgrad.viz.folding import Card, Wiring
 from glassgrad.viz.layers import Call, Layers, as_operand
-from glassgrad.viz.markup import cell, table, text
+from glassgrad.viz.markup import cell, shortened, table, text
 from glassgrad.viz.numbers import GREY, counted, written
 from glassgrad.viz.painting import Painter, warning_card
 from glassgrad.viz.record import Record
@@ -21,7 +21,7 @@ from glassgrad.viz.record import Record
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # all of one width, so SVG travels
 # A graph with a longer path, or with rows of more numbers, runs down the page.
 LONGEST_ROW, WIDEST = 10, 4
-MOST_BARS, MOST_FAULTS, MOST_NAMES, MOST_INPUTS, MOST_USES = 24, 3, 8, 4, 8
+MOST_FAULTS, MOST_NAMES, MOST_INPUTS, MOST_USES = 3, 8, 4, 8
 EDGE_NUMBER = "#1f5fa8"
 
 
@@ -30,19 +30,15 @@ class Picture:
         self,
         record: Record,
         layers: Layers,
-        cards: list[Card],
+        arrangement: Arrangement,
         faults: Faults,
-        notes: list[str],
         horizontal: bool | None,
         budget: int,
     ) -> None:
-        self.record, self.layers, self.cards = record, layers, cards
-        self.faults, self.notes = faults, notes
-        profiles = sum(card.kind != "tensor" and len(card.blocks) > 1 for card in cards)
-        scalars = not any(node.shape for node in record.nodes)
-        bars = 6 if scalars else max(min(MOST_BARS, 2 * MOST_BARS // (profiles or 1)), 4)
-        self.contents = [*map(CardContents(record, layers, bars).of, cards)]
+        self.record, self.layers, self.faults = record, layers, faults
+        self.cards, self.contents, self.notes = cards, _, _ = arrangement
 
+        self.inputs: list[Input] = []  # those that the latest `graph` has drawn
         self.wiring, self.spare = Wiring(cards), budget - len(cards)
         if horizontal is None:
             narrow = all(node.shape[-1:] <= (WIDEST,) for node in record.values)
@@ -51,7 +47,7 @@ class Picture:
         self.horizontal = horizontal
 
     def graph(self, anchored: bool = False) -> Any:
-        painter = Painter(self.record, self.contents, anchored)
+        painter = Painter(self.record, self.contents, self.faults, anchored)
         graph = graphviz.Digraph(
             "gradients",
             graph_attr={
@@ -95,7 +91,9 @@ class Picture:
                 if isinstance(item, int):
                     graph.node(f"n{item}", labels[item], id=f"card-{item}")
                     continue
-                title = table([[cell(text(f"{item.path} {item.kind}".strip(), 12, GREY))]])
+                title = table(
+                    [[cell(text(shortened(f"{item.path} {item.kind}".strip()), 12, GREY))]]
+                )
                 with graph.subgraph(name=f"cluster{numbers[item]}") as inner:
                     fill_colour = "#eaeef4" if item.level % 2 else "#f7f8fa"
                     inner.attr(label=f"<{title}>", labeljust="l", labelloc="t", margin="10")
@@ -120,13 +118,16 @@ class Picture:
         """Add inputs and their first few uses while there is room. Return a note if not all."""
         names: dict[Hashable, str] = {}
         uses: Counter[Hashable] = Counter()
-        complete = True
+        complete, self.inputs = True, []
         for at, card in enumerate(self.cards):
             inputs = {(key, c.name, c.shape): c for key, c in self._inputs(card)}
             for count, (key, constant) in enumerate(inputs.items()):
                 if key not in names and len(names) < self.spare and count < MOST_INPUTS:
                     names[key] = f"c{len(names)}"
-                    graph.node(names[key], painter.constant(constant))
+                    graph.node(
+                        names[key], painter.constant(constant), id=f"input-{len(self.inputs)}"
+                    )
+                    self.inputs.append(constant)
                 uses[key] += 1
                 if key in names and uses[key] <= MOST_USES:
                     graph.edge(names[key], f"n{at}", style="dashed")
@@ -150,15 +151,19 @@ class Picture:
             for share in shares
         ]
 
-    def _faults_on(self, card: Card) -> list[list[str]]:
+    def _faults_on(self, card: Card) -> list[tuple[Node, list[str]]]:
         found = []
         for node in reversed([*card.leaves, *card.nodes]):
             if node in self.faults:
                 headline, *details = self.faults[node]
                 where = self.layers.home[node].path if node.op else self.layers.name(node)
                 own = card.kind == "tensor" or where == self.contents[self.wiring.place[node]].path
-                found.append([headline if own or not where else f"{where}: {headline}", *details])
-        if found[MOST_FAULTS:]:
-            found.sort(key=lambda fault: "Dead ReLU" in fault[0])
-            found[MOST_FAULTS:] = [[f"and {counted(len(found) - MOST_FAULTS, 'more fault')}"]]
+                found.append(
+                    (node, [headline if own or not where else f"{where}: {headline}", *details])
+                )
+        if more := found[MOST_FAULTS:]:
+            found.sort(key=lambda fault: "Dead ReLU" in fault[1][0])
+            found[MOST_FAULTS:] = [
+                (found[MOST_FAULTS][0], [f"and {counted(len(more), 'more fault')}"])
+            ]
         return found

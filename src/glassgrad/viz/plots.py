@@ -12,8 +12,7 @@ from glassgrad.extras import require
 from glassgrad.geometry import Array
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import as_tensor
-from glassgrad.viz.figures import new_figure
-from glassgrad.viz.markup import printable
+from glassgrad.viz.figures import literal, new_figure
 from glassgrad.viz.numbers import ALARM, GREY, dimensions, norm
 
 MOST_TICKS = 40
@@ -23,11 +22,6 @@ MARKERS = "osD^vP"
 SIGNED = "RdBu_r"
 # A flattened image may have more values than its strip has pixels.
 STRIP: dict[str, Any] = {"aspect": "auto", "interpolation": "antialiased"}
-
-
-def _literal(name: str) -> str:
-    """matplotlib would set what lies between two dollar signs as mathematics."""
-    return printable(name).replace("$", r"\$")
 
 
 def _signed(arrays: Array) -> dict[str, Any]:
@@ -67,16 +61,16 @@ def plot_gradient_flow(model: Any) -> Figure:
         for marker, points in zip(MARKERS, series.values(), strict=False)
     ]
     if lines:
-        axes.legend(lines, [*map(_literal, series)], loc="upper left", bbox_to_anchor=(1, 1))
+        axes.legend(lines, [*map(literal, series)], loc="upper left", bbox_to_anchor=(1, 1))
     for at, mark in marks.items():
         place: dict[str, Any] = {
             "transform": axes.get_xaxis_transform(),
             "rotation": 90,
             "ha": "center",
         }
-        axes.text(at, 0.02, _literal(mark), color=ALARM, size=8, **place)
+        axes.text(at, 0.02, literal(mark), color=ALARM, size=8, **place)
     stride = math.ceil(len(layers) / MOST_TICKS)
-    labels = [*map(_literal, layers)][::stride]
+    labels = [*map(literal, layers)][::stride]
     slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if max(map(len, labels)) > 3 else {}
     axes.set_xticks(range(0, len(layers), stride), labels, **slant)
     axes.set(yscale="log", xlim=(-0.5, len(layers) - 0.5))
@@ -158,7 +152,7 @@ def plot_feature_maps(model: Any, image: Any, channels: int = 8) -> Figure:
             axes.set(xticks=[], yticks=[])
             axes.spines[:].set_color(GREY)
             if column == 0:
-                label = f"{_literal(name)}\n{dimensions(maps.shape)}"
+                label = f"{literal(name)}\n{dimensions(maps.shape)}"
                 axes.set_ylabel(label, rotation=0, ha="right", va="center")
         figure.colorbar(shown, cax=figure.add_subplot(grid[row, -1])).ax.tick_params(labelsize=7)
     return figure

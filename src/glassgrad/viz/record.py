@@ -5,6 +5,7 @@ this graph, which come from that pass's record, are kept apart from `.grad`.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,17 +31,17 @@ def _as_received(share: Array | None, edge: tuple[int, Node]) -> Array | None:
 
 
 class Record:
-    def __init__(self, output: Any) -> None:
-        self.root: Node = output._node
-        self.nodes = topological_order([self.root])
+    def __init__(self, outputs: Sequence[Any]) -> None:
+        self.nodes = topological_order(output._node for output in outputs)
+        self.roots: list[Node] = sorted({output._node for output in outputs}, key=lambda n: n.time)
         self.index = {node: index for index, node in enumerate(self.nodes)}
         self.users: dict[Node, list[Node]] = defaultdict(list)
         self.values: dict[Node, Array] = {}
         self.grads: dict[Node, Array] = {}
         self.sent: dict[Node, list[Array | None]] = {}  # in the order of the node's parents
         self.held: dict[Node, Array] = {}  # each live tensor's `.grad`
-        of_pass = self.root.note.record or {}
-        self.went_back = bool(of_pass) or output.grad is not None
+        of_pass = {**(root.note.record or {}) for root in self.roots}
+        self.went_back = bool(of_pass) or any(output.grad is not None for output in outputs)
 
         for node in self.nodes:
             for position, parent in node.parents:
@@ -51,7 +52,7 @@ class Record:
             tensor: Any = node.variable()
             if node.note.value is not None:
                 self.values[node] = node.note.value
-            elif tensor is not None and tensor._node is node and (node.op or node is self.root):
+            elif tensor is not None and tensor._node is node and (node.op or node in self.roots):
                 self.values[node] = unwrap(tensor)
             if self.went_back and tensor is not None and tensor.grad is not None:
                 self.held[node] = unwrap(tensor.grad)

@@ -1,5 +1,7 @@
 """The layers and losses as plain functions."""
 
+import sys
+
 from glassgrad.imports import attributes_of
 from glassgrad.nn.functional.activations import (
     dropout,
@@ -48,6 +50,7 @@ from glassgrad.nn.functional.regression import (
     smooth_l1_loss,
 )
 from glassgrad.nn.functional.resizing import interpolate, pixel_shuffle
+from glassgrad.observers.naming import mark_calls
 from glassgrad.tensors.functions.elementwise import sigmoid, tanh
 
 __all__ = [
@@ -102,3 +105,9 @@ __all__ = [
 ]
 
 __getattr__ = attributes_of(__name__)
+
+# In its own module too, where pickle looks for it.
+for _name in __all__:
+    if (_home := globals()[_name].__module__).startswith(__name__) and _name != "relu":
+        mark_calls(sys.modules[_home], [_name])
+        globals()[_name] = getattr(sys.modules[_home], _name)

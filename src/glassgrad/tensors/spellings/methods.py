@@ -5,9 +5,10 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from glassgrad.observers.naming import mark_calls
 from glassgrad.tensors.core import views
 from glassgrad.tensors.core.tensor import Methods, Tensor, as_tensor, undefined
-from glassgrad.tensors.functions import creation, elementwise, shaping
+from glassgrad.tensors.functions import creation, einsum, elementwise, gradients, sampling, shaping
 from glassgrad.tensors.spellings import dtypes, inplace, numpy_calls
 
 _FILES = "composed diagonals elementwise gradients indexing matrices reducing sampling selecting"
@@ -64,6 +65,9 @@ def _method(name: str) -> Any:
 
 
 def define() -> None:
+    for module in {*_MODULES, shaping, einsum} - {elementwise, gradients, sampling}:
+        mark_calls(module, [*getattr(module, "__all__", ["einsum"]), "view", "expand", "repeat"])
+    mark_calls(elementwise, ["masked_fill"])
     for name, value in list(vars(Methods).items()):
         if value is undefined:
             setattr(Methods, name, _method(name))
