@@ -1,5 +1,6 @@
 """One example of a check: a function and its arguments, and how to make subjects of them."""
 
+import functools
 import inspect
 import re
 import sys
@@ -58,7 +59,7 @@ class Target:
         self.titles = [parameter.name for parameter in positional]
         self.required = sum(parameter.default is parameter.empty for parameter in positional)
 
-    def case(self, values: Sequence[Any], variation: int = 0) -> Case:
+    def case(self, values: Sequence[Any], variation: int = 0, draws: int = 0) -> Case:
         """With a `variation`, other parameters: fresh ones are often all 0 or 1, and hide bugs."""
         weights = [np.asarray(tensor._data, np.float64) for tensor in self.parameters.values()]
         if variation:
@@ -68,7 +69,7 @@ class Target:
                 np.where(weight == 0, shift, weight * np.exp(shift))
                 for weight, shift in zip(weights, shifts, strict=True)
             ]
-        return Case(self, list(values), weights)
+        return Case(self, list(values), weights, draws)
 
 
 @dataclass
@@ -76,6 +77,7 @@ class Case:
     target: Target
     values: list[Any]
     weights: list[Array]
+    draws: int = 0  # the seed of the random numbers that each call of the function gets
     transposed: bool = False  # whether upstream gradients lie in column-major memory
     # What to check in place of the function's outputs, given a way to call the function.
     observe: Callable[[Callable[[], Any]], Any] = field(default=lambda call: call())
@@ -108,8 +110,9 @@ class Case:
                 "No argument is a float array or a tensor that requires a gradient, so there is "
                 "nothing to check."
             )
+        seeded = functools.partial(target.draws.call, self.draws)
         if target.vjp is not None:
-            yield ArraySubject(target.call, target.vjp, self.values, self.titles, target.draws)
+            yield ArraySubject(target.call, target.vjp, self.values, self.titles, seeded)
             return
         count, replaced = len(arguments.models), [*target.parameters.values(), *target.fixed]
 
@@ -117,9 +120,9 @@ class Case:
             def call() -> Any:
                 args = arguments.filled(tensors[:count], _constant)
                 if not replaced:
-                    return target.draws.call(target.call, *args)
+                    return seeded(target.call, *args)
                 with standing_in(replaced, [*tensors[count:], *map(_constant, target.fixed)]):
-                    out = target.draws.call(target.call, *args)
+                    out = seeded(target.call, *args)
                     return [
                         wrap(y._data) if y._node is None else y.clone() for y in float_tensors(out)
                     ]
@@ -143,19 +146,20 @@ class Case:
         if sum(model.size for model in Arguments(self.values, self.titles).models) > 500:
             return []
         sources = [source(value) for value in self.values]
+        draws = f", draws={self.draws}" if target.draws.needed else ""
         if target.vjp is not None:
             (name, of_f), (vjp, of_vjp) = _reach(target.fn, "f"), _reach(target.vjp, "vjp")
             given = ", ".join(f"just({text})" for text in sources)
             lines = ["from hypothesis.strategies import just"]
             lines += ["from glassgrad.testing import check_vjp", *of_f, *of_vjp]
-            lines += [f"check_vjp({name}, {vjp}, {given})"]
+            lines += [f"check_vjp({name}, {vjp}, {given}{draws})"]
         else:
             name, of_fn = _reach(target.fn, "module" if isinstance(target.fn, Module) else "fn")
             lines = ["from glassgrad.testing import gradcheck", *of_fn]
             for (path, own), new in zip(target.parameters.items(), self.weights, strict=True):
                 if not np.array_equal(own._data, new) and new.size <= 500:
                     lines += [f"dict(module.named_parameters())[{path!r}].data = {source(new)}"]
-            lines += [f"gradcheck({name}, [{', '.join(sources)}], order={order})"]
+            lines += [f"gradcheck({name}, [{', '.join(sources)}], order={order}{draws})"]
         lines = ["import numpy as np", *["import glassgrad as gg"] * ("gg." in str(lines)), *lines]
         title = target.name.lower() if target.name.isidentifier() else "the"
         return [f"def test_{title}_gradient():", *(f"    {line}" for line in lines)]

@@ -19,6 +19,7 @@ from glassgrad.testing.subjects import DOMAIN_ERRORS, EvidentFault
 from glassgrad.testing.verdicts import Examination, Fault
 
 _LEAST_DECIDED = 0.1
+_SEEDS_AT_ONE_INPUT = 16
 
 
 class Report(NamedTuple):
@@ -101,6 +102,7 @@ def _search(
     run: _Run,
     given: Sequence[Any],
     seed: int | None,
+    draws: int | None,
     settings: hypothesis.settings | None,
     options: dict[str, Any],
 ) -> Report:
@@ -125,11 +127,9 @@ def _search(
     }
     variations = st.integers(0, 2**16) if target.parameters else st.just(0)
 
-    @hypothesis.settings(parent, **{**ours, **options})
-    @hypothesis.given(st.tuples(*strategies), variations)
-    def search(examples: tuple[Any, ...], variation: int) -> None:
+    def examine(examples: tuple[Any, ...], variation: int, draws: int) -> None:
         try:
-            run.examine(target.case(_spread(examples), variation), thorough=False)
+            run.examine(target.case(_spread(examples), variation, draws), thorough=False)
         except (IndexError, *DOMAIN_ERRORS) as error:
             # Nobody promised that the function takes the arguments that we made up.
             if not guessed:
@@ -137,10 +137,18 @@ def _search(
             run.refusal = error
             run.tallies[1]["undecided"] += 1
 
+    def search(seeds: SearchStrategy[int]) -> None:
+        test = hypothesis.given(st.tuples(*strategies), variations, seeds)(examine)
+        test = hypothesis.settings(parent, **{**ours, **options})(test)
+        (test if seed is None else hypothesis.seed(seed)(test))()
+
     failure = None
     while run.order:
         try:
-            (search if seed is None else hypothesis.seed(seed)(search))()
+            # Only a call shows whether the function is random. If not, seeds would waste examples.
+            search(st.just(draws or 0))
+            if draws is None and target.draws.needed:
+                search(st.integers(0, 2**32 - 1))
             break
         except _Failed as failed:
             # A fault of a lower order matters more, and this one cut the search for it short.
@@ -155,6 +163,7 @@ def check_gradients(
     *strategies: Any,
     order: int = 2,
     seed: int | None = None,
+    draws: int | None = None,
     settings: hypothesis.settings | None = None,
     **options: Any,
 ) -> Report:
@@ -163,14 +172,15 @@ def check_gradients(
     `fn` is a function of tensors, a `Function`, or a `Module`, whose parameters are checked too.
     Each strategy gives one argument, or a tuple of them, and a plain value among them is the same
     in every example. With none, every required argument is a tensor and they broadcast together.
-    `options` are Hypothesis's, such as `max_examples`.
+    `options` are Hypothesis's, such as `max_examples`. The random numbers that `fn` draws vary
+    between examples, unless `draws` gives their one seed.
 
     >>> report = check_gradients(lambda x, y: (x * y).relu(), max_examples=20)
 
     Raises `GradientError` if a derivative is wrong, or if next to nothing could be decided.
     """
     __tracebackhide__ = True
-    return _search(_Run(Target(fn), order), strategies, seed, settings, options)
+    return _search(_Run(Target(fn), order), strategies, seed, draws, settings, options)
 
 
 def check_vjp(
@@ -178,6 +188,7 @@ def check_vjp(
     vjp: Callable[..., Any],
     *strategies: Any,
     seed: int | None = None,
+    draws: int | None = None,
     settings: hypothesis.settings | None = None,
     **options: Any,
 ) -> Report:
@@ -189,14 +200,14 @@ def check_vjp(
     >>> report = check_vjp(np.sin, lambda g, x: g * np.cos(x), max_examples=20)
     """
     __tracebackhide__ = True
-    return _search(_Run(Target(f, vjp), 1), strategies, seed, settings, options)
+    return _search(_Run(Target(f, vjp), 1), strategies, seed, draws, settings, options)
 
 
-def gradcheck(fn: Any, inputs: Any, *, order: int = 1) -> Report:
+def gradcheck(fn: Any, inputs: Any, *, order: int = 1, draws: int | None = None) -> Report:
     """Check `fn` at one input, in float64: element by element, and in random directions.
 
     `inputs` is one argument, or a tuple or list of them. Float arrays, and tensors that require
-    a gradient, are differentiated.
+    a gradient, are differentiated. A random `fn` is tried with 16 seeds, or with `draws` alone.
 
     >>> import numpy as np
     >>> gradcheck(lambda x: x.relu(), np.array([-1.0, 0.0, 2.0])).undecided
@@ -206,7 +217,10 @@ def gradcheck(fn: Any, inputs: Any, *, order: int = 1) -> Report:
     run = _Run(Target(fn), order)
     values = inputs if isinstance(inputs, tuple | list) else [inputs]
     try:
-        run.examine(run.target.case(values), thorough=True)
+        for seed in range(_SEEDS_AT_ONE_INPUT) if draws is None else [draws]:
+            run.examine(run.target.case(values, draws=seed), thorough=True)
+            if not run.target.draws.needed:
+                break
     except _Failed as failed:
         failure = failed
     else:

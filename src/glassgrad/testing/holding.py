@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -39,28 +40,35 @@ def standing_in(tensors: Sequence[Tensor], stand_ins: Sequence[Tensor]) -> Itera
 
 
 class FixedDraws:
-    """Calls functions with glassgrad's and NumPy's global generators always in the same state."""
+    """Calls functions with the global generators of glassgrad, NumPy and Python just seeded."""
 
     def __init__(self) -> None:
         self.needed: bool | None = None
 
-    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+    def call(self, seed: int, function: Callable[..., Any], *args: Any) -> Any:
         # Seeding costs more than a small op does, so it stops once a call has drawn nothing.
         if self.needed is False:
             return function(*args)
-        ours, theirs = default_generator.numpy, np.random.get_state()  # noqa: NPY002
-        default_generator.numpy = np.random.default_rng(0)
-        np.random.seed(0)  # noqa: NPY002
+        before = default_generator.numpy, np.random.get_state(), random.getstate()  # noqa: NPY002
         try:
+            _seed(seed)
             result = function(*args)
             if self.needed is None:
-                self.needed = (default_generator.numpy.random(), np.random.random()) != _first()  # noqa: NPY002
+                after = _next_draws()
+                _seed(seed)
+                self.needed = after != _next_draws()
             return result
         finally:
-            default_generator.numpy = ours
-            np.random.set_state(theirs)  # noqa: NPY002
+            default_generator.numpy = before[0]
+            np.random.set_state(before[1])  # noqa: NPY002
+            random.setstate(before[2])
 
 
-@functools.cache
-def _first() -> tuple[float, float]:
-    return np.random.default_rng(0).random(), np.random.RandomState(0).random()
+def _seed(seed: int) -> None:
+    default_generator.numpy = np.random.default_rng(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed)
+
+
+def _next_draws() -> tuple[float, ...]:
+    return default_generator.numpy.random(), np.random.random(), random.random()  # noqa: NPY002

@@ -14,7 +14,6 @@ from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import wrap
 from glassgrad.tensors.core.views import LockedError
 from glassgrad.testing.arguments import Arguments, Packing, array_of, is_floats, leaves, pack
-from glassgrad.testing.holding import FixedDraws
 
 _LOCKED = "The function under test changed its input."
 _CHANGED = "It changes its input{}. Work on a copy."
@@ -174,7 +173,7 @@ def _own(value: Any) -> Any:
 
 
 class ArraySubject(Subject):
-    """A NumPy function `f(*args)` and its `vjp(g, *args)`."""
+    """A NumPy function `f(*args)` and its `vjp(g, *args)`, each run as `call(f, *args)`."""
 
     def __init__(
         self,
@@ -182,9 +181,9 @@ class ArraySubject(Subject):
         vjp: Callable[..., Any],
         values: Sequence[Any],
         names: Sequence[str],
-        draws: FixedDraws,
+        call: Callable[..., Any],
     ) -> None:
-        self.f, self.vjp, self.draws = f, vjp, draws
+        self.f, self.vjp, self.call = f, vjp, call
         self.arguments = whole = Arguments(values, names)
         self._begin(whole)
         self._refuse_changes("f", f, [])
@@ -215,14 +214,14 @@ class ArraySubject(Subject):
 
     def _call(self, name: str, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         try:
-            return self.draws.call(function, *args)
+            return self.call(function, *args)
         except (ValueError, IndexError, RuntimeError) as error:
             if name == "f":
                 raise
             raise EvidentFault(f"vjp raises {type(error).__name__}: {error}") from error
 
     def _results(self, x: Array) -> list[Array]:
-        result = self.draws.call(self.f, *self._filled(x))
+        result = self.call(self.f, *self._filled(x))
         self.several = isinstance(result, tuple)
         results = [array_of(item) for item in (result if self.several else [result])]
         if any(item.dtype.kind not in "fiub" for item in results):
