@@ -54,7 +54,12 @@ def main() -> None:
     sys.argv[:] = [str(script), *options.arguments]
     sys.path[: not sys.flags.safe_path] = [str(script.resolve().parent)]
     with _drawing_first_pass(picture) if picture else nullcontext():
-        runpy.run_path(str(script), run_name="__main__")
+        try:
+            runpy.run_path(str(script), run_name="__main__")
+        except AttributeError as error:
+            if error.name == "is_floating_point":
+                error.add_note("glassgrad's dtypes are NumPy's. Write x.is_floating_point().")
+            raise
 
 
 if __name__ == "__main__":

@@ -62,6 +62,8 @@ ADVICE = {
     "nn.NLLLoss2d": f"{_OLD} Write nn.NLLLoss().",
     "nn.functional.upsample": f"{_OLD} Write F.interpolate(x, ...).",
     "nn.utils.clip_grad_norm": f"{_OLD} Write clip_grad_norm_(...).",
+    "utils.data.ConcatDataset": "A list of examples is a data set: write [*first, *second].",
+    "distributions.*": "Draw with rand, randn or bernoulli, and write the formula out.",
     "utils.data.IterableDataset": (
         "Give the data set __len__ and __getitem__, or loop over it without a DataLoader."
     ),

@@ -168,7 +168,12 @@ def test_a_failed_load_lists_every_fault_and_changes_nothing():
     model, state = small(), small().state_dict()
     before = values(model)
     del state["1.bias"]
-    state |= {"2.weight": gg.ones(3, 1), "2.bias": "text", "1.num_batches_tracked": 0.5, "x": 1}
+    state |= {
+        "2.weight": gg.ones(3, 1),
+        "2.bias": "text",
+        "1.num_batches_tracked": gg.tensor([1, 2]),
+        "x": 1,
+    }
     with pytest.raises(RuntimeError) as error:
         model.load_state_dict(state)
     for fault in "1.bias is missing", "2.weight", "2.bias", "1.num_batches_tracked", "x is not":
@@ -302,3 +307,9 @@ def test_a_parameter_list_has_pytorchs_keys_and_makes_parameters_of_tensors():
     assert list(model.state_dict()) == ["scales.0", "scales.1"]
     assert [p.shape for p in model.scales] == [p.shape for p in model.parameters()] == [(1,), (2,)]
     assert model.scales[-1] is model.scales[1:][0]
+
+
+def test_the_mean_of_states_loads_though_batch_norms_count_is_a_fraction():
+    norm = nn.BatchNorm1d(2)
+    norm.load_state_dict(norm.state_dict() | {"num_batches_tracked": gg.tensor(2.5)})
+    assert norm.num_batches_tracked.item() == 2

@@ -55,6 +55,7 @@ def test_a_script_runs_unedited_with_its_arguments_and_its_first_pass_is_drawn(r
     [
         ("course/main.py", "raise SystemExit(7)", 7, ""),
         ("course/main.py", "import torch.sparse", 1, "glassgrad has no sparse. docs/pytorch.md"),
+        ("course/main.py", "import torch; torch.half.is_floating_point", 1, "Write x.is_float"),
         ("course/other.py", "", 2, "no file"),
         ("--draw a.jpg course/main.py", "", 2, ".svg"),
         ("--draw no/a.svg course/main.py", "", 2, "no folder"),

@@ -56,3 +56,8 @@ def test_a_few_elements_of_a_large_tensor_add_up_their_repeats():
     x[[[0], [-1], [0]], [5, -195, 7]].backward(gg.arange(9.0).reshape(3, 3))
     assert x.grad[[0, 0, 29, 29], [5, 7, 5, 7]].tolist() == [0 + 1 + 6 + 7, 2 + 8, 3 + 4, 5]
     assert x.grad.count_nonzero() == 4
+
+
+def test_one_number_is_an_index_for_scattering_and_gathering_along_a_vector():
+    assert gg.zeros(4).scatter_(0, gg.tensor(3), value=1).tolist() == [0, 0, 0, 1]
+    assert gg.tensor([5, 6]).gather(0, gg.tensor(1)).tolist() == 6

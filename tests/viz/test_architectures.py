@@ -126,3 +126,7 @@ def test_a_png_that_had_to_be_shrunk_says_so(tmp_path):
         x = x.sin()
     with pytest.warns(UserWarning, match="shrunk"):
         gg.draw(x, max_nodes=300).save(tmp_path / "tall.png")
+
+
+def test_a_layer_that_first_reshapes_its_weight_still_shows_its_input():
+    assert card(gg.draw(nn.Conv1d(2, 3, 2)(gg.ones(4, 2, 9))), "input")

@@ -183,3 +183,47 @@ def test_misuse_is_explained():
         pass
     with gg.watch(network()) as record, pytest.raises(ValueError, match="No backward"):
         record.plot()
+
+
+class Functional(nn.Module):
+    def __init__(self):
+        self.first, self.last = nn.Linear(20, 16), nn.Linear(16, 10)
+
+    def forward(self, x):
+        return self.last(F.relu(self.first(x)))
+
+
+def findings(model, loss_of, rows=32):
+    optimizer = gg.optim.SGD(model.parameters(), 0.1)
+    with gg.watch(model) as record:
+        for _ in range(40):
+            optimizer.zero_grad()
+            loss_of(gg.randn(rows, 20)).backward()
+            optimizer.step()
+    return [finding.partition(", from")[0] for finding in record.findings]
+
+
+@pytest.mark.parametrize(
+    ("call", "rows", "trained"),
+    [("forward", 32, True), ("__call__", 1, True), ("__call__", 32, False)],
+)
+def test_dead_units_are_seen_through_forward_in_small_batches_and_in_frozen_layers(
+    call, rows, trained
+):
+    model = Functional()
+    model.first.requires_grad_(trained).bias.data[:15] = -100
+    found = findings(model, lambda x: F.mse_loss(getattr(model, call)(x), 1.0), rows)
+    assert found == ["Dead ReLUs after first (Linear)"]
+
+
+def test_a_layer_that_never_gets_a_gradient_is_named():
+    model = Functional()
+    found = findings(model, lambda x: F.mse_loss(model.last(model.first(x).detach()), 1.0))
+    assert found == ["No gradient in first (Linear)"]
+
+
+def test_sparse_updates_weights_that_go_to_zero_and_a_hinge_at_rest_are_no_faults():
+    table, line = nn.Embedding(5000, 64), nn.Linear(20, 1)
+    assert findings(table, lambda x: table(gg.tensor([5, 7])).square().mean()) == []
+    assert findings(line, lambda x: line(x).square().mean()) == []
+    assert findings(line, lambda x: (line(x) - 9).relu().mean() + F.mse_loss(line.bias, 1.0)) == []

@@ -349,7 +349,10 @@ class Module:
                 raise RuntimeError(f"The weights are one level down. Pass state[{key!r}].")
         for key in (key for key in own if key in state_dict):
             try:
-                values[key] = _fitted(state_dict[key], own[key])
+                # The mean of several models' states has a fraction for batch norm's count.
+                is_count = key.endswith("num_batches_tracked")
+                given = as_tensor(state_dict[key], int) if is_count else state_dict[key]
+                values[key] = _fitted(given, own[key])
             except (TypeError, ValueError, RuntimeError) as fault:
                 faults.append(f"{key}: {fault}")
         mismatch = Mismatch(

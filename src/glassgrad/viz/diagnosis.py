@@ -1,6 +1,6 @@
 """Reading the signs of trouble in a run. A fault is named only if it lasts to the end."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -65,20 +65,24 @@ def _too_high_a_rate(steps: Array, losses: Array, updates: Mapping[str, Array]) 
             )
 
 
-@np.errstate(all="ignore")
-def diagnose(
-    steps: Array,
-    losses: Array,
-    series: Series,
-    matrices: Collection[str],
-    broken: Mapping[int, list[str]],
-) -> Iterator[str]:
-    """`matrices` are the layers with a matrix of weights. `broken` has those with a NaN by step."""
+def diagnose(steps: Array, losses: Array, series: Series) -> Iterator[str]:
+    """`series` has each layer's fields of `Reading` over the steps, NaN where it did not run."""
     if not series:
         return
-    weighted = {name: own for name, own in series.items() if name in matrices}
-    yield from _too_high_a_rate(steps, losses, {n: own["update"] for n, own in weighted.items()})
-    if first := next(((step, names[-1]) for step, names in broken.items() if names), None):
+    trained = {name: own for name, own in series.items() if (own["is_trained"] == 1).any()}
+    weighted = {name: own for name, own in trained.items() if (own["has_matrix"] == 1).any()}
+    # Weights that shrink towards 0 keep moving by much of what is left of them.
+    updates = {
+        n: own["update"] * own["size"] / np.fmax.accumulate(own["size"])
+        for n, own in weighted.items()
+    }
+    yield from _too_high_a_rate(steps, losses, updates)
+    broken = {
+        name: (own["is_trained"] == 1) & ~np.isfinite(own["gradient"])
+        for name, own in trained.items()
+    }
+    spoiled = [(steps[flags.argmax()], name) for name, flags in broken.items() if flags.any()]
+    if first := min(reversed(spoiled), key=lambda found: found[0], default=None):
         yield (
             f"NaN or infinite gradient in {first[1]}, from step {first[0]:,}. gg.detect_anomaly() "
             "finds the op."
@@ -102,13 +106,20 @@ def diagnose(
             "the inputs or the weights down."
         )
 
+    # Behind dead units the gradient is exactly 0, which has been said.
+    starved = [name for name, own in trained.items() if not np.nanmax(own["gradient"])]
+    names, where = _lasting(dict.fromkeys(starved, np.ones(len(steps), bool)), steps)
+    if names and not dead and len(steps) > WINDOW:
+        yield (
+            f"No gradient in {where}. Look for a detach() after it, or for weights that all start "
+            "at 0."
+        )
+
     top = np.fmax.reduce([own["gradient"] for own in series.values()])
     shares = {name: own["gradient"] / top for name, own in weighted.items()}
-    # Behind dead units the gradient is exactly 0, which has been said.
-    signs = {
-        name: (share < VANISHED) & ((share > 0) | (not dead)) for name, share in shares.items()
-    }
-    vanished, where = _lasting(signs, steps)
+    vanished, where = _lasting(
+        {n: (share > 0) & (share < VANISHED) for n, share in shares.items()}, steps
+    )
     if vanished:
         least = written(min(_recent(shares[name]) for name in vanished), 2)
         yield (
@@ -116,12 +127,8 @@ def diagnose(
             "normalisation or skip connections."
         )
 
-    still = {
-        name: np.full(len(steps), np.nanmax(own["update"], initial=-1) == 0)
-        for name, own in series.items()
-        if name not in vanished and np.nanmax(own["gradient"], initial=0) > 0
-    }
-    names, where = _lasting(still, steps)
+    others = {name: own for name, own in trained.items() if name not in (*vanished, *starved)}
+    names, where = _lasting({name: own["is_still"] == 1 for name, own in others.items()}, steps)
     if names and len(steps) >= 2 * WINDOW:
         yield (
             f"No update in {where}: there is a gradient, but the weights never move. Give them to "

@@ -25,6 +25,10 @@ MOST_FAULTS, MOST_NAMES, MOST_INPUTS, MOST_USES = 3, 8, 4, 8
 EDGE_NUMBER = "#1f5fa8"
 
 
+def _only_of_leaves(node: Node) -> bool:
+    return not any(parent.op for _, parent in node.parents)
+
+
 class Picture:
     def __init__(
         self,
@@ -104,9 +108,15 @@ class Picture:
 
     def _inputs(self, card: Card) -> Iterator[tuple[Hashable, Input]]:
         """The tensors without gradients that a card reads. A layer keeps its buffers to itself."""
+        # A layer may rearrange its weights before it reads its input.
+        start = next(
+            (n for n in card.nodes if not _only_of_leaves(n) or 0 in constants_of(n)), None
+        )
         for node in card.nodes:
             for position, constant in constants_of(node).items():
-                first = node is card.nodes[0] and (position == 0 or card.kind == "tensor")
+                first = (node is start or (card.kind == "tensor" and node is card.nodes[0])) and (
+                    position == 0 or card.kind == "tensor"
+                )
                 if not isinstance(constant, Input) or as_operand(node, constant):
                     continue
                 if first or constant.name:

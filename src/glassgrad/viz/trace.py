@@ -3,6 +3,7 @@
 import math
 import os
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +36,10 @@ class Reading:
     spread: float = math.nan
     dead: float = math.nan
     saturated: float = math.nan
+    size: float = math.nan  # of the weights
+    is_trained: bool = False
     has_matrix: bool = False
+    is_still: bool = False  # no weight has ever been seen to move
 
 
 class Trace:
@@ -71,23 +75,22 @@ class Trace:
     def __getitem__(self, layer: str) -> dict[str, Array]:
         if layer not in self.layers:
             raise KeyError(f"{layer!r} is none of the layers {self.layers}.")
+        return self._series(layer, [*PANELS, "saturated"])
+
+    def _series(self, layer: str, names: Iterable[str]) -> dict[str, Array]:
         readings = [kept.get(layer) for _, kept in self._kept.values()]
         return {
-            name: np.array([getattr(reading, name, math.nan) for reading in readings])
-            for name in (*PANELS, "saturated")
+            name: np.array([getattr(reading, name, math.nan) for reading in readings], float)
+            for name in names
         }
 
     @property
+    @np.errstate(all="ignore")
     def findings(self) -> list[str]:
         """What looks wrong, in which layer and from when. Empty for a healthy run."""
-        matrices = {n for _, kept in self._kept.values() for n, r in kept.items() if r.has_matrix}
-        broken = {
-            step: [name for name, reading in kept.items() if not math.isfinite(reading.gradient)]
-            for step, (_, kept) in self._kept.items()
-        }
         losses = np.array([loss for loss, _ in self._kept.values()])
-        series = {name: self[name] for name in self.layers}
-        return [*map(printable, diagnose(self.steps, losses, series, matrices, broken))]
+        series = {layer: self._series(layer, Reading.__slots__) for layer in self.layers}
+        return [*map(printable, diagnose(self.steps, losses, series))]
 
     def __repr__(self) -> str:
         if not self._kept:

@@ -81,8 +81,8 @@ def backward(
     >>> a.grad.item()
     6.0
     """
-    run([x], [gradient], retain_graph, create_graph)
     state.passes += 1
+    run([x], [gradient], retain_graph, create_graph)
 
 
 class Handle:

@@ -96,7 +96,7 @@ def setitem(x: Tensor, key: Any, values: Operand) -> None:
 def _along(x: Tensor, dim: int, index: Operand) -> Key:
     positions = np.asarray(as_tensor(index)._data)
     axis = to_axis(dim, x.ndim)
-    fits = positions.ndim == x.ndim and all(
+    fits = x.ndim in (positions.ndim, positions.ndim or 1) and all(
         size <= x.shape[other] for other, size in enumerate(positions.shape) if other != axis
     )
     if not fits or positions.dtype.kind not in "iu":
@@ -110,7 +110,7 @@ def _along(x: Tensor, dim: int, index: Operand) -> Key:
             f"The index runs from {positions.min()} to {positions.max()}, but dim {dim} "
             f"has size {size}."
         )
-    return Along.of(axis, positions) if x.ndim else (...,)
+    return Along.of(axis, positions) if x.ndim > 1 else (positions,) if x.ndim else (...,)
 
 
 @numpy_names
