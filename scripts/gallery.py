@@ -164,6 +164,7 @@ def trained(model, images, labels, lr=3e-3):
 
 def pixels():
     layers = nn.Conv2d(1, 4, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(0.2), nn.Flatten()
+    nn.init.constant_(layers[0].bias, 0.3)  # so that none of so few filters starts dead
     images, labels = digits(1024)
     images = F.avg_pool2d(images, 2)
     model = trained(nn.Sequential(*layers, nn.Linear(144, 10)), images, labels)

@@ -115,11 +115,14 @@ LESSONS = {
     "5_depth": r"Sigmoid +the first layer's gradient is \d\.\de-0[6-9]",
     "6_overfitting": r"early stopping +training accuracy",
     "7_buggy_op": r"(?s)The checker objects.*The mended op passes",
+    "8_pytorch_op": r"(?s)gradcheck passes.*only at ties.*The mended op passes",
 }
 
 
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("lessons/[0-9]*.py")), ids=lambda p: p.stem)
 def test_a_lesson_prints_its_result_and_saves_a_picture(run, tmp_path, script):
+    if "pytorch" in script.stem:
+        pytest.importorskip("torch")
     printed = run(script, "--quick")
     assert re.search(LESSONS[script.stem], printed), printed
     assert (tmp_path / re.search("Picture: (.*)", printed)[1]).stat().st_size

@@ -103,10 +103,10 @@ def cut(x):
     ("check", "args", "blank"),
     [
         (check_gradients, [cut], None),
-        (check_gradients, [Doubled], 0),
+        (check_gradients, [Doubled], None),
         (check_gradients, [Scale(), tensors(2)], 0),
         (check_vjp, [np.sin, forgetful], None),
-        (check_vjp, [np.sin, lambda g, x: g], 1),
+        (check_vjp, [np.sin, lambda g, x: g], None),
     ],
 )
 def test_the_test_to_paste_repeats_the_failure_and_marks_what_to_fill_in(check, args, blank):
@@ -225,4 +225,5 @@ def test_misuse_is_explained():
         check_gradients(lambda x: x > 0)
     with pytest.raises(ValueError, match="order"):
         check_gradients(gg.sin, order=0)
-    assert "Linear" in str(failure(check_gradients, nn.Linear(30, 2)))
+    with pytest.raises(TypeError, match=r"(?s)Linear expects 30 features.*a strategy for each"):
+        check_gradients(nn.Linear(30, 2))

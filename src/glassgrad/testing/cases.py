@@ -16,12 +16,21 @@ from glassgrad.nn import Module
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import wrap
 from glassgrad.testing.arguments import Arguments, Packing, array_of, is_floats, mapped
+from glassgrad.testing.bridge import Bridge
+from glassgrad.testing.conventions import with_cache, without_cache
 from glassgrad.testing.holding import FixedDraws, modules_in, standing_in
+from glassgrad.testing.libraries import is_of_torch, library_of
+from glassgrad.testing.quoting import reach
 from glassgrad.testing.subjects import ArraySubject, Subject, TensorSubject, float_tensors
 
 
 def _is_function(fn: Any) -> bool:
-    return isinstance(fn, type) and issubclass(fn, Function)
+    return (isinstance(fn, type) and issubclass(fn, Function)) or is_of_torch(fn, "Function")
+
+
+def _takes_ctx(function: Any) -> bool:
+    own = (base for base in function.__mro__ if vars(base).get("setup_context"))
+    return all(base.__module__.startswith("torch.autograd") for base in own)
 
 
 def _constant(value: Any) -> Any:
@@ -34,14 +43,23 @@ def _constant(value: Any) -> Any:
 class Target:
     """The function under test, with what can be known of it before any example."""
 
-    def __init__(self, fn: Any, vjp: Callable[..., Any] | None = None) -> None:
+    def __init__(
+        self,
+        fn: Any,
+        vjp: Callable[..., Any] | None = None,
+        library: str | None = None,
+        cache: bool = False,
+    ) -> None:
         if _is_function(owner := getattr(fn, "__self__", None)):
             fn = owner
         if not callable(fn) or (isinstance(fn, type) and not _is_function(fn)):
             raise TypeError(
                 f"Expected a function, a Function or an instance of Module, not {fn!r}."
             )
-        self.fn, self.vjp, self.draws = fn, vjp, FixedDraws()
+        self.fn, self.vjp, self.cache, self.library = fn, vjp, cache, library_of(fn, library)
+        if self.library and vjp:
+            raise TypeError("PyTorch knows this one's derivative. Call check_gradients(fn) on it.")
+        self.draws = FixedDraws(getattr(self.library, "torch", None))
         self.call = fn.apply if _is_function(fn) else fn
         self.name = getattr(fn, "__name__", type(fn).__name__).replace("<lambda>", "a lambda")
         own = dict(fn.named_parameters()) if isinstance(fn, Module) else {}
@@ -49,13 +67,16 @@ class Target:
         modules = modules_in(fn)
         fixed = [t for m in modules for _, t in (*m.named_parameters(), *m.named_buffers())]
         self.fixed = list(set(fixed) - set(self.parameters.values()))
+        if self.library:
+            self.call = Bridge(self.library, self.call, self.draws)
+            self.parameters = self.call.parameters
 
         try:
             signature = inspect.signature(getattr(fn, "forward", fn)).parameters.values()
         except ValueError:  # written in C
             signature = inspect.signature(lambda x: x).parameters.values()
         positional = [p for p in signature if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        positional = positional[_is_function(fn) and fn.setup_context is None :]
+        positional = positional[_is_function(fn) and _takes_ctx(fn) :]
         self.titles = [parameter.name for parameter in positional]
         self.required = sum(parameter.default is parameter.empty for parameter in positional)
 
@@ -112,7 +133,8 @@ class Case:
             )
         seeded = functools.partial(target.draws.call, self.draws)
         if target.vjp is not None:
-            yield ArraySubject(target.call, target.vjp, self.values, self.titles, seeded)
+            pair = (with_cache if target.cache else without_cache)(target.call, target.vjp)
+            yield ArraySubject(*pair, self.values, self.titles, seeded)
             return
         count, replaced = len(arguments.models), [*target.parameters.values(), *target.fixed]
 
@@ -146,36 +168,35 @@ class Case:
         if sum(model.size for model in Arguments(self.values, self.titles).models) > 500:
             return []
         sources = [source(value) for value in self.values]
-        draws = f", draws={self.draws}" if target.draws.needed else ""
+        options = (
+            f", draws={self.draws}" * bool(target.draws.needed) + ", cache=True" * target.cache
+        )
+        options += f", library={target.library.name!r}" if target.library else ""
         if target.vjp is not None:
-            (name, of_f), (vjp, of_vjp) = _reach(target.fn, "f"), _reach(target.vjp, "vjp")
+            (name, of_f), (vjp, of_vjp) = reach(target.fn, "f"), reach(target.vjp, "vjp")
             given = ", ".join(f"just({text})" for text in sources)
             lines = ["from hypothesis.strategies import just"]
             lines += ["from glassgrad.testing import check_vjp", *of_f, *of_vjp]
-            lines += [f"check_vjp({name}, {vjp}, {given}{draws})"]
+            lines += [f"check_vjp({name}, {vjp}, {given}{options})"]
         else:
-            name, of_fn = _reach(target.fn, "module" if isinstance(target.fn, Module) else "fn")
+            name, of_fn = reach(
+                target.fn, "module" if hasattr(target.fn, "named_parameters") else "fn"
+            )
             lines = ["from glassgrad.testing import gradcheck", *of_fn]
             for (path, own), new in zip(target.parameters.items(), self.weights, strict=True):
                 if not np.array_equal(own._data, new) and new.size <= 500:
-                    lines += [f"dict(module.named_parameters())[{path!r}].data = {source(new)}"]
-            lines += [f"gradcheck({name}, [{', '.join(sources)}], order={order}{draws})"]
-        lines = ["import numpy as np", *["import glassgrad as gg"] * ("gg." in str(lines)), *lines]
+                    value = f"torch.tensor({source(new)})" if target.library else source(new)
+                    lines += [f"dict(module.named_parameters())[{path!r}].data = {value}"]
+            lines += [f"gradcheck({name}, [{', '.join(sources)}], order={order}{options})"]
+        imports = {
+            "import numpy as np": "",
+            "import glassgrad as gg": "gg.",
+            "import torch": "torch.",
+        }
+        needed = [line for line, use in imports.items() if use in str(lines)]
+        lines = [*needed, *(line for line in lines if line not in needed)]
         title = target.name.lower() if target.name.isidentifier() else "the"
         return [f"def test_{title}_gradient():", *(f"    {line}" for line in lines)]
-
-
-def _reach(function: Any, role: str) -> tuple[str, list[str]]:
-    """What a test calls `function`, and the lines that define that name or ask the user to."""
-    name, home = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
-    for prefix, module in (("np.", "numpy"), ("gg.", "glassgrad"), ("", home)):
-        if getattr(sys.modules.get(module), name, None) is not function:
-            continue
-        if module == "__main__":
-            return name, [f"# Import {name} here, unless this test is in the same file."]
-        return prefix + name, [] if prefix else [f"from {module} import {name}"]
-    what = name.strip("<>") or type(function).__name__
-    return role, [f"{role} = ...  # Fill in the {what} that you checked."]
 
 
 def source(value: Any, most: int = sys.maxsize) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import hypothesis
+import numpy as np
 from hypothesis import HealthCheck, Phase
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
@@ -14,6 +15,7 @@ from glassgrad.testing.arguments import is_floats, leaves
 from glassgrad.testing.blame import Blame
 from glassgrad.testing.cases import Case, Target
 from glassgrad.testing.errors import GradientError, derivative_name, diagnose
+from glassgrad.testing.libraries import library_used_by
 from glassgrad.testing.strategies import broadcastable
 from glassgrad.testing.subjects import DOMAIN_ERRORS, EvidentFault
 from glassgrad.testing.verdicts import Examination, Fault
@@ -51,6 +53,7 @@ class _Run:
         self.target, self.order = target, order
         self.tallies: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self.refusal: Exception | None = None
+        self.refused_shapes = ""  # the first made-up ones that it rejected, with its error
 
     def examine(self, case: Case, thorough: bool) -> None:
         subjects = case.subjects(self.order)
@@ -65,6 +68,13 @@ class _Run:
                     case = replace(case, transposed=finding is not None)
             except EvidentFault as misconduct:
                 finding = misconduct
+            except (TypeError, AttributeError) as error:
+                if not self.target.library and (name := library_used_by(self.target.fn)):
+                    raise TypeError(
+                        f"{self.target.name} seems to be written in {name}. To check that "
+                        f'library\'s derivatives, call check_gradients(fn, library="{name}").'
+                    ) from error
+                raise
             of_tensors = isinstance(finding, Fault) and self.target.vjp is None
             if of_tensors and Blame(case, order).is_chain_rule_at_kinks():
                 self.tallies[order]["undecided"] += 1
@@ -98,6 +108,17 @@ def _spread(examples: Sequence[Any]) -> list[Any]:
     return values
 
 
+def _refusal_of_shapes(case: Case) -> str:
+    """The error, if the function rejects these shapes with harmless values in them too."""
+    try:
+        next(case.changed(lambda x: np.full_like(x, 0.5)).subjects(1))
+    except (IndexError, *DOMAIN_ERRORS) as error:
+        return f"on {', '.join(str(x.shape) for x in case.values)} it raised {error!r}"
+    except EvidentFault:
+        pass
+    return ""
+
+
 def _search(
     run: _Run,
     given: Sequence[Any],
@@ -128,13 +149,15 @@ def _search(
     variations = st.integers(0, 2**16) if target.parameters else st.just(0)
 
     def examine(examples: tuple[Any, ...], variation: int, draws: int) -> None:
+        case = target.case(_spread(examples), variation, draws)
         try:
-            run.examine(target.case(_spread(examples), variation, draws), thorough=False)
+            run.examine(case, thorough=False)
         except (IndexError, *DOMAIN_ERRORS) as error:
             # Nobody promised that the function takes the arguments that we made up.
             if not guessed:
                 raise
             run.refusal = error
+            run.refused_shapes = run.refused_shapes or _refusal_of_shapes(case)
             run.tallies[1]["undecided"] += 1
 
     def search(seeds: SearchStrategy[int]) -> None:
@@ -153,6 +176,19 @@ def _search(
         except _Failed as failed:
             # A fault of a lower order matters more, and this one cut the search for it short.
             failure, run.order = failed, failed.order - 1
+    if run.refused_shapes and (failure or not any(t["right"] for t in run.tallies.values())):
+        count = target.required or 1
+        kind, call = (
+            ("tensors", "check_gradients(fn")
+            if target.vjp is None
+            else ("arrays", "check_vjp(f, vjp")
+        )
+        example = ", ".join(f"{kind}(({at + 2}, {at + 3}))" for at in range(count))
+        raise TypeError(
+            f"{target.name} does not take every shape that the checker makes up: "
+            f"{run.refused_shapes}\n"
+            f"Say what it takes with a strategy for each argument, as in {call}, {example})."
+        )
     if failure:
         raise failure.error()
     return run.report()
@@ -162,6 +198,7 @@ def check_gradients(
     fn: Any,
     *strategies: Any,
     order: int = 2,
+    library: str | None = None,
     seed: int | None = None,
     draws: int | None = None,
     settings: hypothesis.settings | None = None,
@@ -170,6 +207,9 @@ def check_gradients(
     """Hunt for an input on which a derivative of `fn`, up to `order`, is wrong.
 
     `fn` is a function of tensors, a `Function`, or a `Module`, whose parameters are checked too.
+    With a `library` of "torch" or "jax" it is a function of that library's arrays. PyTorch's
+    functions and modules of those two kinds are recognised without.
+
     Each strategy gives one argument, or a tuple of them, and a plain value among them is the same
     in every example. With none, every required argument is a tensor and they broadcast together.
     `options` are Hypothesis's, such as `max_examples`. The random numbers that `fn` draws vary
@@ -180,13 +220,16 @@ def check_gradients(
     Raises `GradientError` if a derivative is wrong, or if next to nothing could be decided.
     """
     __tracebackhide__ = True
-    return _search(_Run(Target(fn), order), strategies, seed, draws, settings, options)
+    return _search(
+        _Run(Target(fn, library=library), order), strategies, seed, draws, settings, options
+    )
 
 
 def check_vjp(
     f: Callable[..., Any],
     vjp: Callable[..., Any],
     *strategies: Any,
+    cache: bool = False,
     seed: int | None = None,
     draws: int | None = None,
     settings: hypothesis.settings | None = None,
@@ -195,15 +238,18 @@ def check_vjp(
     """`check_gradients` for NumPy: `vjp(g, *args)` gives the gradients of `(f(*args) * g).sum()`.
 
     It returns one gradient, or a tuple with one for each float array; None leaves one unchecked.
+    With `cache`, `f` returns `(out, cache)` and the gradients are `vjp(g, cache)`.
 
     >>> import numpy as np
     >>> report = check_vjp(np.sin, lambda g, x: g * np.cos(x), max_examples=20)
     """
     __tracebackhide__ = True
-    return _search(_Run(Target(f, vjp), 1), strategies, seed, draws, settings, options)
+    return _search(_Run(Target(f, vjp, cache=cache), 1), strategies, seed, draws, settings, options)
 
 
-def gradcheck(fn: Any, inputs: Any, *, order: int = 1, draws: int | None = None) -> Report:
+def gradcheck(
+    fn: Any, inputs: Any, *, order: int = 1, library: str | None = None, draws: int | None = None
+) -> Report:
     """Check `fn` at one input, in float64: element by element, and in random directions.
 
     `inputs` is one argument, or a tuple or list of them. Float arrays, and tensors that require
@@ -214,7 +260,7 @@ def gradcheck(fn: Any, inputs: Any, *, order: int = 1, draws: int | None = None)
     0
     """
     __tracebackhide__ = True
-    run = _Run(Target(fn), order)
+    run = _Run(Target(fn, library=library), order)
     values = inputs if isinstance(inputs, tuple | list) else [inputs]
     try:
         for seed in range(_SEEDS_AT_ONE_INPUT) if draws is None else [draws]:

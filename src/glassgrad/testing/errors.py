@@ -119,7 +119,11 @@ def diagnose(case: Case, order: int, finding: Fault | EvidentFault) -> GradientE
         title, lines = f"Fault in {name} or its {derivative_name(order)}. {finding}", []
         if order > 1:
             title += f"\nLower orders show no fault. To check only those, pass order={order - 1}."
-    if case.target.vjp is None:
+    if case.target.library and order > 1 and isinstance(finding, Fault):
+        lines += [
+            f"hint      to check only the lower orders, which show no fault, pass order={order - 1}"
+        ]
+    if case.target.vjp is None and not case.target.library:
         with suppress(EvidentFault):
             lines += _blame(error, case, order)
     parts = [[title, *(f"  {line}" for line in lines)]]

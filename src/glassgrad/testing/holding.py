@@ -40,35 +40,43 @@ def standing_in(tensors: Sequence[Tensor], stand_ins: Sequence[Tensor]) -> Itera
 
 
 class FixedDraws:
-    """Calls functions with the global generators of glassgrad, NumPy and Python just seeded."""
+    """Calls functions with the global generators of glassgrad, NumPy and Python just seeded.
 
-    def __init__(self) -> None:
+    Given `torch`, its generator is too.
+    """
+
+    def __init__(self, torch: Any = None) -> None:
         self.needed: bool | None = None
+        self.torch, self.seed = torch, 0  # the latest
 
     def call(self, seed: int, function: Callable[..., Any], *args: Any) -> Any:
         # Seeding costs more than a small op does, so it stops once a call has drawn nothing.
         if self.needed is False:
             return function(*args)
         before = default_generator.numpy, np.random.get_state(), random.getstate()  # noqa: NPY002
+        of_torch = self.torch and self.torch.get_rng_state()
         try:
-            _seed(seed)
+            self._start(seed)
             result = function(*args)
             if self.needed is None:
-                after = _next_draws()
-                _seed(seed)
-                self.needed = after != _next_draws()
+                after = self._next_draws()
+                self._start(seed)
+                self.needed = after != self._next_draws()
             return result
         finally:
             default_generator.numpy = before[0]
             np.random.set_state(before[1])  # noqa: NPY002
             random.setstate(before[2])
+            if self.torch:
+                self.torch.set_rng_state(of_torch)
 
+    def _start(self, seed: int) -> None:
+        self.seed, default_generator.numpy = seed, np.random.default_rng(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        random.seed(seed)
+        if self.torch:
+            self.torch.default_generator.manual_seed(seed)
 
-def _seed(seed: int) -> None:
-    default_generator.numpy = np.random.default_rng(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    random.seed(seed)
-
-
-def _next_draws() -> tuple[float, ...]:
-    return default_generator.numpy.random(), np.random.random(), random.random()  # noqa: NPY002
+    def _next_draws(self) -> tuple[object, ...]:
+        ours = default_generator.numpy.random(), np.random.random(), random.random()  # noqa: NPY002
+        return *ours, self.torch and self.torch.rand(()).item()

@@ -14,6 +14,7 @@ from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import wrap
 from glassgrad.tensors.core.views import LockedError
 from glassgrad.testing.arguments import Arguments, Packing, array_of, is_floats, leaves, pack
+from glassgrad.testing.conventions import USE_CACHE
 
 _LOCKED = "The function under test changed its input."
 _CHANGED = "It changes its input{}. Work on a copy."
@@ -223,9 +224,10 @@ class ArraySubject(Subject):
     def _results(self, x: Array) -> list[Array]:
         result = self.call(self.f, *self._filled(x))
         self.several = isinstance(result, tuple)
-        results = [array_of(item) for item in (result if self.several else [result])]
-        if any(item.dtype.kind not in "fiub" for item in results):
-            raise TypeError("f must return a real array, a number or a tuple of them.")
+        items = result if self.several else [result]
+        results = [array_of(item) for item in items if not isinstance(item, tuple | dict)]
+        if len(results) < len(items) or any(item.dtype.kind not in "fiub" for item in results):
+            raise TypeError(f"f must return a real array, a number or a tuple of them. {USE_CACHE}")
         return results
 
     def _upstream(self, g: Array) -> Any:

@@ -3,13 +3,13 @@
 import ast
 import functools
 import inspect
-import linecache
 import textwrap
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from glassgrad.autograd.origin import lambda_of
 from glassgrad.engine import Kind, Node
 from glassgrad.geometry import Array
 from glassgrad.observers.notes import Input, constants_of
@@ -51,23 +51,12 @@ def rule_of(node: Node, position: int) -> tuple[str, list[int]]:
 
 @functools.lru_cache(maxsize=256)
 def _source(function: Callable[..., Any]) -> str:
-    code = getattr(function, "__code__", None)
-    lines = linecache.getlines(code.co_filename) if code else []
-    if not code or not lines:
-        return NO_SOURCE
-    if code.co_name != "<lambda>":
+    try:
+        if function.__name__ == "<lambda>":
+            return ast.unparse(lambda_of(function.__code__).body)
         return textwrap.dedent(inspect.getsource(function)).strip()
-    # A line may hold several lambdas. The code of each knows the columns that it came from.
-    spans = set(code.co_positions())
-    for found in ast.walk(_parsed("".join(lines))):
-        if isinstance(found, ast.Lambda) and found.lineno == code.co_firstlineno:
-            parts = [part for part in ast.walk(found.body) if isinstance(part, ast.expr)]
-            if spans & {(p.lineno, p.end_lineno, p.col_offset, p.end_col_offset) for p in parts}:
-                return ast.unparse(found.body)
-    return NO_SOURCE
-
-
-_parsed = functools.lru_cache(maxsize=16)(ast.parse)
+    except OSError, TypeError, AttributeError:
+        return NO_SOURCE
 
 
 def operands(record: Record, node: Node) -> dict[int, Any]:
