@@ -130,5 +130,6 @@ def test_the_kernels_are_right_on_narrower_cpus(cpu, features):
         f"tests/kernels/test_{name}.py" for name in ("elementwise", "matmul", "windows", "mending")
     ]
     arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", *files
-    out, _ = finish(start(*arguments, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features))
+    target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    out, _ = finish(start(*arguments, **target, OMP_NUM_THREADS=1))
     assert " passed" in out
