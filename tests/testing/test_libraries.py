@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from glassgrad import tensor
 from glassgrad.testing import GradientError, arrays, check_gradients, check_vjp, gradcheck, tensors
 
 
@@ -136,3 +137,36 @@ def test_a_function_that_rejects_the_made_up_shapes_is_asked_for_strategies(torc
         check_vjp(affine, affine_back, cache=True)
     with pytest.raises(TypeError, match=r"check_gradients\(fn, tensors"):
         check_gradients(torch.nn.Linear(30, 2))
+
+
+@pytest.mark.parametrize("name", ["torch", "jax"])
+def test_a_network_on_its_kinks_is_undecided_but_a_lone_op_is_not(name):
+    library = pytest.importorskip(name)
+    relu, w = library.nn.relu if name == "jax" else library.relu, np.array([[1.0, -1.0]])
+    zero = np.zeros((1, 1))
+    with pytest.raises(GradientError, match="Next to nothing"):
+        gradcheck(lambda x, w: relu(x @ w) @ w.T, [zero, tensor(w)], library=name)
+    assert "Wrong" in failure(gradcheck, lambda x: relu(x) - relu(-x), zero, library=name)
+
+
+def test_nothing_need_be_finite_beyond_a_kink_or_a_pole(torch):
+    second = {"order": 2, "library": "torch"}
+    assert gradcheck(lambda x: x.std(1), np.array([[0.0, 0], [1, 2]]), **second).right
+    assert gradcheck(torch.digamma, np.array([-1.0, 1]), **second).right
+    assert "actual    nan" in failure(
+        gradcheck, lambda x: torch.renorm(x, 2, 0, 1), np.zeros((1, 2)), **second
+    )
+
+
+def test_a_singular_matrix_is_outside_the_domain_but_a_wrong_shape_is_an_error():
+    def to_matrix(g, x):
+        return g * np.linalg.inv(x).T
+
+    def of_inverse(g, x):
+        return -np.linalg.inv(x).T @ g @ np.linalg.inv(x).T
+
+    square, few = arrays((2, 2)), {"max_examples": 10}
+    assert check_vjp(lambda x: np.linalg.slogdet(x)[1], to_matrix, square, **few).undecided
+    assert check_vjp(np.linalg.inv, of_inverse, square, **few).undecided
+    with pytest.raises(np.linalg.LinAlgError, match="square"):
+        check_vjp(np.linalg.inv, of_inverse, arrays((2, 3)))

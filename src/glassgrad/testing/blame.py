@@ -93,8 +93,8 @@ class Blame:
         In `relu(x @ W) @ V` at x = 0 each ReLU picks a valid slope, but no point beside x has
         them all switched off, so their sum need not be a valid slope of the whole.
         """
-        if self.case.target.library:  # Its ops cannot be seen, so any network gets the benefit.
-            return len(self.case.weights) > 2 and not fails(nudged(self.case), self.order)
+        if (target := self.case.target).library:  # Its ops' values cannot be seen.
+            return target.call.has_products() and not fails(nudged(self.case), self.order)
         if len(self.nodes) < 3 or not any(map(_mixes, self.nodes[:-2])):
             return False
         if fails(nudged(self.case), self.order) or (at := self.first_wrong()) is None:

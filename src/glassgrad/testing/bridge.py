@@ -76,4 +76,12 @@ class Bridge:
         tracked = set(map(id, xs))
         # A vjp runs the function again, and must see the same draws.
         run = functools.partial(self.draws.call, self.draws.seed, self.library.run)
+        self._latest = f, xs
         return _crossed(self.library, run, f, xs)
+
+    def has_products(self) -> bool:
+        """Whether the latest call held a matrix product or a convolution."""
+        (f, xs), library = self._latest, self.library
+        with library.in_float64():
+            natives = [library.native(array_of(x), True) for x in xs]
+            return bool(self.draws.call(self.draws.seed, library.has_products, f, natives))

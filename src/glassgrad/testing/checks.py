@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
 from glassgrad.testing.arguments import is_floats, leaves
-from glassgrad.testing.blame import Blame
+from glassgrad.testing.blame import Blame, nudged
 from glassgrad.testing.cases import Case, Target
 from glassgrad.testing.errors import GradientError, derivative_name, diagnose
 from glassgrad.testing.libraries import library_used_by
@@ -56,7 +56,7 @@ class _Run:
         self.refused_shapes = ""  # the first made-up ones that it rejected, with its error
 
     def examine(self, case: Case, thorough: bool) -> None:
-        subjects = case.subjects(self.order)
+        subjects, smooth = case.subjects(self.order), True
         for order in range(1, self.order + 1):
             finding: Fault | EvidentFault | None
             try:
@@ -75,12 +75,18 @@ class _Run:
                         f'library\'s derivatives, call check_gradients(fn, library="{name}").'
                     ) from error
                 raise
-            of_tensors = isinstance(finding, Fault) and self.target.vjp is None
-            if of_tensors and Blame(case, order).is_chain_rule_at_kinks():
+            if isinstance(finding, Fault) and self._excuses(case, order, finding, smooth):
                 self.tallies[order]["undecided"] += 1
                 return
             if finding is not None:
                 raise _Failed(case, order, finding)
+            smooth &= not examination.tally["kink"] and bool(np.isfinite(subject.y).all())
+
+    def _excuses(self, case: Case, order: int, fault: Fault, smooth: bool) -> bool:
+        """Where a lower order is not `smooth`, at a kink or a pole, this one need not be finite."""
+        if not np.isfinite(fault.actual):
+            return not smooth
+        return self.target.vjp is None and Blame(case, order).is_chain_rule_at_kinks()
 
     def report(self) -> Report:
         for order in range(1, self.order + 1):
@@ -108,15 +114,21 @@ def _spread(examples: Sequence[Any]) -> list[Any]:
     return values
 
 
-def _refusal_of_shapes(case: Case) -> str:
-    """The error, if the function rejects these shapes with harmless values in them too."""
+def _refusal(case: Case, order: int = 1) -> Exception | None:
+    """What the function raises, if it rejects these arguments."""
     try:
-        next(case.changed(lambda x: np.full_like(x, 0.5)).subjects(1))
+        list(case.subjects(order))
     except (IndexError, *DOMAIN_ERRORS) as error:
-        return f"on {', '.join(str(x.shape) for x in case.values)} it raised {error!r}"
+        return error
     except EvidentFault:
         pass
-    return ""
+    return None
+
+
+def _refusal_of_shapes(case: Case) -> str:
+    """The error, if the function rejects these shapes with harmless values in them too."""
+    error = _refusal(nudged(case.changed(lambda x: np.full_like(x, 0.5))))
+    return f"on {', '.join(str(x.shape) for x in case.values)} it raised {error!r}" if error else ""
 
 
 def _search(
@@ -153,11 +165,13 @@ def _search(
         try:
             run.examine(case, thorough=False)
         except (IndexError, *DOMAIN_ERRORS) as error:
-            # Nobody promised that the function takes the arguments that we made up.
-            if not guessed:
+            # Nobody promised that the function takes the arguments that we made up. Among the
+            # user's it may reject only isolated points, such as a singular matrix.
+            if guessed:
+                run.refused_shapes = run.refused_shapes or _refusal_of_shapes(case)
+            elif _refusal(nudged(case), run.order):
                 raise
             run.refusal = error
-            run.refused_shapes = run.refused_shapes or _refusal_of_shapes(case)
             run.tallies[1]["undecided"] += 1
 
     def search(seeds: SearchStrategy[int]) -> None:

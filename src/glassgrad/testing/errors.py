@@ -55,7 +55,8 @@ def _combination(packing: Packing, weights: Array) -> str:
         ("" if weights[at] == 1 else f"{weights[at]:.3g} * ") + packing.label(int(at))
         for at in places[:4]
     ]
-    return " + ".join(terms + [f"{len(places) - 4} more"] * (len(places) > 4))
+    text = " + ".join(terms + [f"{len(places) - 4} more"] * (len(places) > 4))
+    return text.replace("+ -1 * ", "- ").replace("+ -", "- ")
 
 
 def _numbers(error: GradientError, subject: Subject, fault: Fault) -> list[str]:

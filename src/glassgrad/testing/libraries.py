@@ -1,6 +1,7 @@
 """Running a function of PyTorch or JAX on arrays, in float64, with that library's derivatives."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -34,6 +35,10 @@ class Library:
 
     def vjp(self, f: Pure, count: int) -> Pure:
         """From f's `count` arguments and a gradient for each result, to the arguments' own."""
+        raise NotImplementedError
+
+    def has_products(self, f: Pure, xs: Sequence[Any]) -> bool:
+        """Whether f holds a matrix product or a convolution, outside any custom derivative."""
         raise NotImplementedError
 
     def run(self, f: Pure, arrays: Sequence[Array]) -> list[Array]:
@@ -87,6 +92,13 @@ class Torch(Library):
 
         return gradients
 
+    def has_products(self, f: Pure, xs: Sequence[Any]) -> bool:
+        nodes = [y.grad_fn for y in f(xs, True) if y.grad_fn]
+        for node in nodes:  # The list grows as the loop finds more.
+            nodes += {parent for parent, _ in node.next_functions if parent}.difference(nodes)
+        names = "(Mm|Bmm|Addmm|Baddbmm|Mv|Addmv|Dot|Convolution)Backward"
+        return any(re.match(names, node.name()) for node in nodes)
+
 
 class Jax(Library):
     name, refusal = "jax", TypeError
@@ -111,6 +123,20 @@ class Jax(Library):
             return [*pull_back([*values[count:]])]
 
         return gradients
+
+    def has_products(self, f: Pure, xs: Sequence[Any]) -> bool:
+        def holds(jaxpr: Any) -> bool:
+            return any(
+                holds(op.params["jaxpr"])
+                if op.primitive.name == "jit"
+                else op.primitive.name in ("dot_general", "conv_general_dilated")
+                for op in jaxpr.eqns
+            )
+
+        try:
+            return holds(self.jax.make_jaxpr(lambda *xs: f(xs, True))(*xs))
+        except self.jax.errors.JAXTypeError:  # It branches on values, and so cannot be traced.
+            return False
 
 
 def is_of_torch(fn: Any, kind: str) -> bool:

@@ -13,6 +13,7 @@ from glassgrad.testing.cases import Case
 from glassgrad.testing.subjects import DOMAIN_ERRORS, EvidentFault, Subject
 from glassgrad.testing.verdicts import Examination, Fault
 
+_NO_FACTOR = 1e9  # times the expected slope, which is then 0 but for the reference's error
 DROPPED = "the gradient is dropped"
 _PROBES = (-30.7, -7.3, -2.3, -0.7, -0.13, 0.13, 0.7, 2.3, 7.3, 30.7)
 
@@ -59,7 +60,7 @@ def _size(subject: Subject, fault: Fault, faults: list[Fault]) -> Iterator[str]:
         ratios = np.array([np.divide(found.actual, found.expected) for found in smooth])
         if not ratios.any():
             yield DROPPED
-        elif np.isfinite(ratios).all() and np.ptp(ratios) <= 1e-2 * abs(ratios[0] - 1):
+        elif (abs(ratios) < _NO_FACTOR).all() and np.ptp(ratios) <= 1e-2 * abs(ratios[0] - 1):
             digits = 3 + max(0, int(-np.log10(abs(ratios[0] - 1))))
             factor = f"{ratios[0]:.{digits}g}"
             yield "the sign is flipped" if factor == "-1" else f"off by a factor of {factor}"

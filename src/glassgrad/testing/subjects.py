@@ -70,6 +70,10 @@ class Subject:
         usual, other = self.vjp_at(self.x, g), self.transposed().vjp_at(self.x, g)
         return bool((abs(usual - other) > 1e-9 * abs(usual).max(initial=0)).any())
 
+    def _failure(self, message: str) -> Exception:
+        """For a gradient that raised. At a pole that only means that there is none."""
+        return (EvidentFault if np.isfinite(self.y).all() else ArithmeticError)(message)
+
     def _results(self, x: Array) -> list[Array]:
         raise NotImplementedError
 
@@ -93,7 +97,7 @@ class Subject:
         return moved
 
     def claim(self, x: Array, g: Array) -> Array:
-        """`pull`, or NaN beside the subject's point where the function has no such outputs."""
+        """`vjp_at`, or NaN beside the subject's point where the function has no such outputs."""
         if x is not self.x and np.isnan(self.values(x)).all():
             return np.full(len(x), np.nan)
         return self.vjp_at(x, g)
@@ -134,7 +138,7 @@ class TensorSubject(Subject):
         try:
             grads = vjp_or_zeros(outputs, tensors, list(map(wrap, self.outputs.unpack(g))), False)
         except (RuntimeError, ValueError, IndexError) as error:
-            raise EvidentFault(f"Its backward pass fails: {error}") from error
+            raise self._failure(f"Its backward pass fails: {error}") from error
         return pack([grad._data for grad in grads])
 
     def derivative(self) -> TensorSubject:
@@ -219,7 +223,7 @@ class ArraySubject(Subject):
         except (ValueError, IndexError, RuntimeError) as error:
             if name == "f":
                 raise
-            raise EvidentFault(f"vjp raises {type(error).__name__}: {error}") from error
+            raise self._failure(f"vjp raises {type(error).__name__}: {error}") from error
 
     def _results(self, x: Array) -> list[Array]:
         result = self.call(self.f, *self._filled(x))
