@@ -170,3 +170,9 @@ def test_a_singular_matrix_is_outside_the_domain_but_a_wrong_shape_is_an_error()
     assert check_vjp(np.linalg.inv, of_inverse, square, **few).undecided
     with pytest.raises(np.linalg.LinAlgError, match="square"):
         check_vjp(np.linalg.inv, of_inverse, arrays((2, 3)))
+
+
+def test_rounding_in_the_gradient_of_an_ill_conditioned_matrix_is_no_fault(torch):
+    x = np.array([[0, 0.00322, 0], [-4.31e-07, 0, 0], [0, 2067, 0]])
+    assert gradcheck(torch.linalg.pinv, x, library="torch").undecided
+    assert "dropped" in failure(gradcheck, torch.linalg.det, np.diag([1.0, 0]), library="torch")

@@ -82,11 +82,11 @@ class Torch(Library):
         def gradients(values: Sequence[Any], recorded: bool) -> Sequence[Any]:
             xs = values[:count]
             pairs = zip(f(xs, True), values[count:], strict=True)
-            if not (live := [(y, g) for y, g in pairs if y.requires_grad]):
+            # One number, since for a tensor of gradients PyTorch takes a second to import SymPy.
+            if not (live := [(y * g).sum() for y, g in pairs if y.requires_grad]):
                 return [*map(self.torch.zeros_like, xs)]
-            ys, gs = zip(*live, strict=True)
             found = self.torch.autograd.grad(
-                ys, xs, gs, create_graph=recorded, materialize_grads=True
+                live, xs, create_graph=recorded, materialize_grads=True
             )
             return [*found]
 

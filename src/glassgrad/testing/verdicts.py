@@ -65,9 +65,14 @@ class Examination:
             self.tally[verdict] += 1
         return None
 
+    @cached_property
+    def _overall(self) -> Array:
+        """The claim for an upstream gradient that reaches every finite output."""
+        return self.subject.vjp_at(self.x, np.where(np.isfinite(self.y), self.weights, 0))
+
     def _directions(self, thorough: bool) -> Iterator[tuple[Array, int]]:
         """Directions to try, each with the number of kinks to look at one by one."""
-        claim = self.subject.vjp_at(self.x, np.where(np.isfinite(self.y), self.weights, 0))
+        claim = self._overall
         finite = np.isfinite(claim) & np.isfinite(self.x)
         v, places = self._random(len(claim)), np.arange(len(claim))
         # A tiny gradient is lost in a sum with large ones, so each magnitude is tried apart.
@@ -210,6 +215,9 @@ class Examination:
         # The claim is rounded too: by what it cancels, and by what a nudge to g reveals.
         largest = np.clip(abs(self.x[np.isfinite(self.x)]).max(), 1, 1e4)
         room += 100 * EPS * largest * unit * abs(g).sum()
+        # Formulas of matrices are precise only in proportion to the steepest of all the slopes.
+        steepest = abs(self._overall)[np.isfinite(self._overall)].max(initial=0)
+        room += 10 * EPS * steepest * abs(g).max()
         for nudge in (3.1e-11, -7.3e-11, 1.9e-10) if np.isfinite(actual) else ():
             room += 10 * abs(self._terms(self.x, v, g * (1 + nudge)).sum() - actual)
         if low - room <= actual <= high + room or np.isnan(room):
