@@ -5,8 +5,7 @@ import math
 
 import numpy as np
 
-from benchmarks import op_families, random_networks
-from benchmarks.workloads import WORKLOADS
+from benchmarks import op_families, random_networks, workloads
 
 SCALAR_OPS = 3000
 
@@ -17,18 +16,24 @@ def values(shape, seed):
     return noise * math.sqrt(1 / math.prod(shape[1:])) if shape[1:] else noise / 10
 
 
-def batch(shape, classes):
+def batch(shape, classes, labels=(), reads_tokens=False):
     rng = np.random.default_rng(0)
-    return rng.standard_normal(shape, np.float32), rng.integers(classes, size=shape[0])
+    x = (
+        rng.integers(classes, size=shape)
+        if reads_tokens
+        else rng.standard_normal(shape, np.float32)
+    )
+    return x, rng.integers(classes, size=(shape[0], *labels))
 
 
 def _prepare(library, build, x):
     lib = importlib.import_module(library.split()[0])
     model = build(lib.nn)
     # Norm layers and PReLU start alike in both libraries.
-    drawn = [m for m in model.modules() if isinstance(m, lib.nn.Linear | lib.nn.Conv2d)]
+    alike = lib.nn.BatchNorm2d | lib.nn.LayerNorm | lib.nn.PReLU
+    drawn = [m for m in model.modules() if not isinstance(m, alike)]
     with lib.no_grad():
-        for seed, p in enumerate(p for layer in drawn for p in layer.parameters()):
+        for seed, p in enumerate(p for layer in drawn for p in layer.parameters(recurse=False)):
             p.copy_(lib.tensor(values(tuple(p.shape), seed)))
     x = lib.tensor(x)
     if library == "torch at its best" and x.ndim == 4:
@@ -37,29 +42,28 @@ def _prepare(library, build, x):
     return lib, model, x
 
 
-def step(library, name, batch_size=None):
-    """zero_grad, forward, cross-entropy, backward and Adam."""
-    build, shape, classes = (
-        WORKLOADS[name] if name in WORKLOADS else random_networks.workload(*name)
-    )
-    x, labels = batch((batch_size or shape[0], *shape[1:]), classes)
+def step(library, name, seed=None, batch_size=None):
+    """zero_grad, forward, the loss, backward and Adam. A number names a random network."""
+    work = workloads.draw(name, seed) if type(name) is str else random_networks.workload(seed, name)
+    shape = batch_size or work.shape[0], *work.shape[1:]
+    x, labels = batch(shape, work.classes, work.labels, work.reads_tokens)
     if library in ("jax", "mygrad"):
         return getattr(importlib.import_module("benchmarks.other_peers"), library)(name, x, labels)
-    lib, model, x = _prepare(library, build, x)
-    labels, loss_of = lib.tensor(labels), lib.nn.functional.cross_entropy
+    lib, model, x = _prepare(library, work.build, x)
+    labels = lib.tensor(labels)
     fused = {"fused": True} if library == "torch at its best" else {}
     optimizer = lib.optim.Adam(model.parameters(), **fused)
 
     def run():
         optimizer.zero_grad()
-        loss_of(model(x), labels).backward()
+        work.loss(lib, model, x, labels).backward()
         optimizer.step()
 
     # The libraries draw different masks, so they are compared without dropout.
     for module in model.modules():
         if isinstance(module, lib.nn.Dropout):
             module.eval()
-    loss = loss_of(model(x), labels)
+    loss = work.loss(lib, model, x, labels)
     loss.backward()
     model.train()
     grads = np.concatenate([p.grad.numpy() for p in model.parameters()], axis=None)
@@ -69,7 +73,10 @@ def step(library, name, batch_size=None):
 def inference(library, batch_size):
     from examples.resnet import resnet18
 
-    lib, model, x = _prepare(library, resnet18, batch((batch_size, 3, 224, 224), 1)[0])
+    x = batch((batch_size, 3, 224, 224), 1)[0]
+    if library == "onnxruntime":
+        return importlib.import_module("benchmarks.other_peers").onnxruntime(x)
+    lib, model, x = _prepare(library, resnet18, x)
     model.eval()
 
     def run():
@@ -77,6 +84,19 @@ def inference(library, batch_size):
             return model(x)
 
     return run, [run().numpy()]
+
+
+def product(library, m, k, n):
+    """Of float32 matrices. NumPy's is OpenBLAS's."""
+    lib = importlib.import_module(library)
+    x, y = (getattr(lib, "tensor", np.array)(values(s, 0)) for s in ((m, k), (k, n)))
+    return lambda: x @ y, [np.asarray(x @ y)]
+
+
+def function(library, name, side):
+    from benchmarks import functions
+
+    return functions.case(importlib.import_module(library), name, side)
 
 
 def op(library, *which):

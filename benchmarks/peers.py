@@ -20,11 +20,14 @@ SETTINGS = {
     },
     "glassgrad without fast": {"GLASSGRAD_FAST": "0"},
 }
+# ONNX Runtime may have no build for the Python that glassgrad needs.
+ONNX_PYTHON = os.environ.get("ONNX_PYTHON", sys.executable)
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
 }
@@ -60,9 +63,10 @@ def _work(library, chosen, seconds):
 
 def measure(library, chosen, seconds, settings=()):
     """In a new process: each case's time and results, and the peak memory in bytes."""
+    python = ONNX_PYTHON if library == "onnxruntime" else sys.executable
     # Through a shell that forks, since a process inherits the peak memory of the one it replaces.
     done = subprocess.run(
-        ["sh", "-c", '"$0" -m benchmarks.peers; exit $?', sys.executable],
+        ["sh", "-c", '"$0" -m benchmarks.peers; exit $?', python],
         input=pickle.dumps((library, chosen, seconds)),
         stdout=subprocess.PIPE,
         env=environment(SETTINGS.get(library, {}), dict(settings)),

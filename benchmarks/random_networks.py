@@ -3,6 +3,8 @@
 import math
 import random
 
+from benchmarks.workloads import Workload
+
 KERNELS = [(1, 1), (2, 2), (3, 3), (3, 3), (4, 4), (5, 5), (7, 7), (1, 5), (7, 1), (3, 5)]
 MOST_MULTIPLICATIONS = 4e9  # in one forward pass, to keep a run short
 
@@ -57,6 +59,5 @@ def draw(seed, number):
 
 
 def workload(seed, number):
-    """An entry like those of `workloads.WORKLOADS`."""
     layers, shape = draw(seed, number)
-    return lambda nn: nn.Sequential(*[getattr(nn, n)(*args) for n, args in layers]), shape, 10
+    return Workload(lambda nn: nn.Sequential(*[getattr(nn, n)(*args) for n, args in layers]), shape)

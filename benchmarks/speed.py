@@ -5,6 +5,8 @@ Needs `pip install --group benchmarks`, and a machine with nothing else to do.
 
 import argparse
 import itertools
+import math
+import random
 import statistics
 import subprocess
 import sys
@@ -18,6 +20,7 @@ from benchmarks.workloads import WORKLOADS
 
 US, TORCH, BEST = "glassgrad", "torch", "torch at its best"
 NAMES = {TORCH: "PyTorch", BEST: "PyTorch at its best", "jax": "JAX, jitted", "mygrad": "MyGrad"}
+NAMES["onnxruntime"] = "ONNX Runtime"
 
 
 def show(*cells):
@@ -43,24 +46,31 @@ def rows(labels, chosen, *peers, us=US, **options):
             row(label, peer, ours, theirs)
 
 
-def step_rows(names, *peers, note="", **options):
-    rows([f"`{n}` step{note}" for n in names], [("step", n) for n in names], *peers, **options)
+def step_rows(names, options, *peers, note="", **more):
+    chosen = [("step", name, options.seed) for name in names]
+    rows([f"`{name}` step{note}" for name in names], chosen, *peers, **more)
 
 
-def steps(_):
-    for name in WORKLOADS:
-        step_rows([name], BEST, TORCH, *["jax"] * (name in ("xor", "mlp")), rounds=5)
+def steps(options):
+    step_rows(WORKLOADS, options, BEST, TORCH, rounds=5)
 
 
-def limited(_):
-    step_rows(["convnet", "vgg"], BEST, note=", one thread", settings=ONE_THREAD)
-    step_rows(["convnet", "vgg"], BEST, note=", AVX2", settings=AVX2)
-    step_rows(["convnet"], "mygrad", note=" without `fast`", us="glassgrad without fast")
+def jitted(options):
+    step_rows(["xor", "mlp"], options, "jax", rounds=5)
+
+
+def avx2(options):
+    step_rows(WORKLOADS, options, BEST, note=", AVX2", settings=AVX2)
+
+
+def limited(options):
+    step_rows(["convnet", "vgg"], options, BEST, note=", one thread", settings=ONE_THREAD)
+    step_rows(["convnet"], options, "mygrad", note=" without `fast`", us="glassgrad without fast")
 
 
 def inference(_):
     labels = [f"ResNet-18 inference, batch {size}" for size in (1, 16)]
-    rows(labels, [("inference", 1), ("inference", 16)], BEST)
+    rows(labels, [("inference", 1), ("inference", 16)], BEST, "onnxruntime")
 
 
 def scalars(_):
@@ -98,7 +108,7 @@ def startup(_):
 def growth(_):
     heading("Step", "Batch 64", "Batch 640", "Growth")
     for name in "convnet", "vgg":
-        usual, tenfold = compare([US], [("step", name, 64), ("step", name, 640)])[:, 0]
+        usual, tenfold = compare([US], [("step", name, None, n) for n in (64, 640)])[:, 0]
         show(
             f"`{name}`",
             f"{usual * 1e3:.1f} ms",
@@ -121,9 +131,11 @@ def _brief(layers):
 
 def networks(options):
     heading(f"Batch (seed {options.seed})", "Layers with weights", "glassgrad", "Ratio")
-    chosen = [("step", (options.seed, number)) for number in range(options.networks)]
-    for (_, name), (ours, theirs) in zip(chosen, compare([US, BEST], chosen, 0.4), strict=True):
-        layers, shape = random_networks.draw(*name)
+    chosen = [("step", number, options.seed) for number in range(options.networks)]
+    for (_, number, seed), (ours, theirs) in zip(
+        chosen, compare([US, BEST], chosen, 0.4), strict=True
+    ):
+        layers, shape = random_networks.draw(seed, number)
         show(
             "x".join(map(str, shape)),
             _brief(layers),
@@ -141,14 +153,38 @@ def ops(_):
         show(family, *[f"{theirs / ours:.2f}" for ours, theirs in pairs])
 
 
-SHARING_A_TABLE = [steps, limited, inference, scalars, memory, imports]
-PARTS = {part.__name__: part for part in [*SHARING_A_TABLE, startup, growth, networks, ops]}
+def products(options):
+    """Shapes with each side from 100 to 2,000, even on a logarithmic scale."""
+    rng = random.Random(options.seed)
+    shapes = [[round(100 * 20 ** rng.random()) for _ in "mkn"] for _ in range(16)]
+    chosen = [("product", *shape) for shape in shapes]
+    heading("m x k x n", "GFLOP/s", "Ratio to OpenBLAS", "GFLOP/s, AVX2", "Ratio")
+    both = [compare([US, "numpy"], chosen, 0.15, settings=each) for each in ({}, AVX2)]
+    for shape, *pairs in zip(shapes, *both, strict=True):
+        cells = [(f"{2e-9 * math.prod(shape) / a:.0f}", f"{b / a:.2f}x") for a, b in pairs]
+        show("x".join(map(str, shape)), *cells[0], *cells[1])
+
+
+def functions(options):
+    """Every public function on about a million elements, the slowest first."""
+    from benchmarks.functions import NAMES
+
+    side = random.Random(options.seed).randint(900, 1100)
+    times = compare([US, TORCH], [("function", name, side) for name in NAMES], 0.05)
+    heading(f"Function (side {side})", "Peer", "glassgrad", "Peer's", "Ratio")
+    for at in (times[:, 1] / times[:, 0]).argsort():
+        row(NAMES[at], TORCH, *times[at])
+
+
+SHARING_A_TABLE = [steps, jitted, avx2, limited, inference, scalars, memory, imports]
+ALONE = [startup, growth, networks, products, ops, functions]
+PARTS = {part.__name__: part for part in [*SHARING_A_TABLE, *ALONE]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
-    parser.add_argument("--seed", type=int, default=int(time.time()), help="of the random networks")
+    parser.add_argument("--seed", type=int, default=int(time.time()), help="of all sizes")
     parser.add_argument("--networks", type=int, default=16, help="how many to draw")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

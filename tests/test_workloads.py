@@ -7,7 +7,7 @@ import pytest
 
 import glassgrad as gg
 from benchmarks.cases import batch
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import WORKLOADS, draw
 from glassgrad.kernels import dispatch
 
 
@@ -20,22 +20,24 @@ def _path(request, monkeypatch):
         monkeypatch.setattr(dispatch, "threshold", sys.maxsize)
 
 
-def gradients(lib, model, x, labels):
+def gradients(lib, work, model, x, labels):
     for module in model.modules():
         if isinstance(module, lib.nn.Dropout):
             module.eval()
-    loss = lib.nn.functional.cross_entropy(model(lib.tensor(x)), lib.tensor(labels))
+    loss = work.loss(lib, model, lib.tensor(x), lib.tensor(labels))
     loss.backward()
     return loss.item(), {name: p.grad.numpy() for name, p in model.named_parameters()}
 
 
 def compare(torch, name, dtype, tolerance):
-    build, shape, classes = WORKLOADS[name]
-    x, labels = batch(shape if dtype == np.float32 else (4, *shape[1:]), classes)
-    ours, theirs = build(gg.nn).to(dtype), build(torch.nn).double()
+    work = draw(name)
+    shape = work.shape if dtype == np.float32 else (2, *work.shape[1:])
+    x, labels = batch(shape, work.classes, work.labels, work.reads_tokens)
+    ours, theirs = work.build(gg.nn).to(dtype), work.build(torch.nn).double()
     theirs.load_state_dict({k: torch.tensor(v.numpy()) for k, v in ours.state_dict().items()})
-    loss, grads = gradients(gg, ours, x, labels)
-    expected_loss, expected = gradients(torch, theirs, x.astype(np.float64), labels)
+    wide = x if work.reads_tokens else x.astype(np.float64)
+    loss, grads = gradients(gg, work, ours, x if dtype == np.float32 else wide, labels)
+    expected_loss, expected = gradients(torch, work, theirs, wide, labels)
     assert loss == pytest.approx(expected_loss, rel=tolerance)
     assert grads.keys() == expected.keys()
     for key, grad in grads.items():
@@ -46,7 +48,7 @@ def compare(torch, name, dtype, tolerance):
 
 # Among `vgg`'s seven million ReLUs, float32 rounding usually flips some. It is compared in float64.
 @pytest.mark.usefixtures("_path")
-@pytest.mark.parametrize("name", ["xor", "mlp", "lenet", "convnet"])
+@pytest.mark.parametrize("name", ["xor", "mlp", "lenet", "convnet", "gpt", "lstm"])
 def test_float32_gradients_are_pytorchs(torch, name):
     compare(torch, name, np.float32, 1e-5)
 
