@@ -9,36 +9,28 @@ from glassgrad.nn.functional.checks import like_weight, running_layer
 from glassgrad.nn.layers import initial, takes_dtype
 from glassgrad.nn.module import Module, Parameter
 from glassgrad.nn.utils.rnn import PackedSequence
-from glassgrad.ops.activations import relu, sigmoid
-from glassgrad.ops.elementwise import tanh
+from glassgrad.ops import recurrence as ops
 from glassgrad.ops.indexing import index
 from glassgrad.tensors import Tensor
+from glassgrad.tensors.functions.precision import halves_in_float32
 from glassgrad.tensors.functions.shaping import cat, stack
 
-# The hidden state, and for an LSTM the cell state after it.
-type State = tuple[Tensor, ...]
-
-
-def _gates(x: Tensor, count: int) -> list[Tensor]:
-    """`x.chunk(count, 1)`, without the cost of views that could be written to."""
-    size = x._data.shape[1] // count
-    return [index(x, (slice(None), slice(at * size, (at + 1) * size))) for at in range(count)]
+_recurrence = halves_in_float32(ops.recurrence)
+_ALL = slice(None)
 
 
 class _Recurrent(Module):
-    _gate_count = _state_count = 1
+    """Inside, a state is one tensor: the hidden state, and for an LSTM the memory after it."""
+
+    _cell: ops.Cell
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool = True) -> None:
         if hidden_size < 1:
             raise ValueError(f"hidden_size must be 1 or more, not {hidden_size}.")
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bool(bias)
 
-    def _step(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
-        """The next state, given the linear maps of the input and of the hidden state."""
-        raise NotImplementedError
-
     def _add_weights(self, suffix: str, inputs: int) -> None:
-        size = self._gate_count * self.hidden_size
+        size = self._cell.gates * self.hidden_size
         shapes: dict[str, Shape] = {
             "weight_ih": (size, inputs),
             "weight_hh": (size, self.hidden_size),
@@ -62,48 +54,36 @@ class _Recurrent(Module):
                 f"the batch, but got shape {x.shape}."
             )
 
-    def _state(self, hx: Any, shape: Shape, weight: Tensor) -> State:
+    def _state(self, hx: Any, shape: Shape, weight: Tensor) -> Tensor:
+        count = self._cell.states
         if hx is None:
-            return (weight.new_zeros(shape),) * self._state_count
+            return weight.new_zeros((count, *shape))
         parts = hx if isinstance(hx, tuple | list) else [hx]
-        if (shapes := [part.shape for part in parts]) != [shape] * self._state_count:
-            wanted = "a pair (h, c), each" if self._state_count == 2 else "one tensor"
+        if (shapes := [part.shape for part in parts]) != [shape] * count:
+            wanted = "a pair (h, c), each" if count == 2 else "one tensor"
             raise ValueError(
                 f"{running_layer('RNN')} expects as its state {wanted} of shape {shape}, but got "
                 f"{' and '.join(map(str, shapes))}."
             )
-        return tuple(like_weight(part, weight) for part in parts)
+        return stack([like_weight(part, weight) for part in parts])
+
+    def _shown(self, states: Tensor, *key: Any) -> Any:
+        """h, or the pair of h and c."""
+        parts = tuple([index(states, (part, *key)) for part in range(self._cell.states)])
+        return parts if parts[1:] else parts[0]
 
 
 class _Plain(_Recurrent):
     nonlinearity: str
 
     def _use(self, nonlinearity: str) -> None:
-        if nonlinearity not in ("tanh", "relu"):
+        if nonlinearity not in ops.PLAIN:
             raise ValueError(f'nonlinearity must be "tanh" or "relu", not {nonlinearity!r}.')
         self.nonlinearity = nonlinearity
 
-    def _step(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
-        return ((tanh if self.nonlinearity == "tanh" else relu)(from_x + from_h),)
-
-
-class _Gated(_Recurrent):
-    _gate_count = 3
-
-    def _step(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
-        reset, update, _ = _gates(sigmoid(from_x + from_h), 3)
-        last = slice(None), slice(2 * self.hidden_size, None)
-        new = tanh(index(from_x, last) + reset * index(from_h, last))
-        return ((1 - update) * new + update * state[0],)
-
-
-class _WithMemory(_Recurrent):
-    _gate_count, _state_count = 4, 2
-
-    def _step(self, from_x: Tensor, from_h: Tensor, state: State) -> State:
-        admit, keep, new, show = _gates(from_x + from_h, 4)
-        cell = sigmoid(keep) * state[1] + sigmoid(admit) * tanh(new)
-        return sigmoid(show) * tanh(cell), cell
+    @property
+    def _cell(self) -> ops.Cell:  # type: ignore[override]
+        return ops.PLAIN[self.nonlinearity]
 
 
 class _Cell(_Recurrent):
@@ -119,11 +99,10 @@ class _Cell(_Recurrent):
         self._check(x, 2, "batch")
         state = self._state(hx, (*x.shape[:-1], self.hidden_size), self.weight_ih)
         if lone := x.ndim == 1:
-            x, state = x[None], tuple(part[None] for part in state)
-        from_h = F.linear(state[0], *self._weights("hh"))
-        state = self._step(F.linear(x, *self._weights("ih")), from_h, state)
-        state = tuple(part[0] for part in state) if lone else state
-        return state if state[1:] else state[0]
+            x, state = x[None], state[:, None]
+        from_x = F.linear(x, *self._weights("ih"))[None]
+        states = _recurrence(from_x, *self._weights("hh"), state, self._cell)
+        return self._shown(states, 1, 0 if lone else _ALL)
 
 
 class _Layers(_Recurrent):
@@ -157,61 +136,58 @@ class _Layers(_Recurrent):
         """Nothing to do: it is for PyTorch's GPU kernels."""
 
     def _sweep(
-        self, rows: Tensor, sizes: list[int], state: State, suffix: str
-    ) -> tuple[Tensor, State]:
+        self, rows: Tensor, sizes: list[int], state: Tensor, suffix: str
+    ) -> tuple[Tensor, Tensor]:
         """One layer in one direction. The first `sizes[t]` sequences have a step t."""
-        from_rows, weights = (
-            F.linear(rows, *self._weights(f"ih{suffix}")),
-            self._weights(f"hh{suffix}"),
+        from_rows = F.linear(rows, *self._weights(f"ih{suffix}"))
+        runs = [(len([*steps]), size) for size, steps in itertools.groupby(sizes)]
+        pieces = (
+            from_rows.split([steps * size for steps, size in runs]) if runs[1:] else [from_rows]
         )
         order, outputs = -1 if suffix.endswith("reverse") else 1, []
-        for start, end in [*itertools.pairwise(itertools.accumulate(sizes, initial=0))][::order]:
-            everyone = (size := end - start) == sizes[0]
-            old = state if everyone else tuple(part[:size] for part in state)
-            new = self._step(
-                index(from_rows, (slice(start, end),)), F.linear(old[0], *weights), old
-            )
-            outputs.append(new[0])
-            pairs = zip(new, state, strict=True)
-            state = new if everyone else tuple(cat([head, part[size:]]) for head, part in pairs)
-        return cat(outputs[::order]), state
+        for piece, run in [*zip(pieces, runs, strict=True)][::order]:
+            from_x, size = piece.unflatten(0, run), run[1]
+            from_x = from_x if order > 0 else index(from_x, (slice(None, None, -1),))
+            start = state if size == sizes[0] else state[:, :size]
+            states = _recurrence(from_x, *self._weights(f"hh{suffix}"), start, self._cell)
+            hidden = index(states, (0, slice(1, None) if order > 0 else slice(None, 0, -1)))
+            outputs.append(hidden.flatten(0, 1))
+            end = index(states, (_ALL, -1))
+            state = end if size == sizes[0] else cat([end, state[:, size:]], 1)
+        return cat(outputs[::order]) if runs[1:] else outputs[0], state
 
-    def _run(self, rows: Tensor, sizes: list[int], start: State) -> tuple[Tensor, State]:
-        ends: list[State] = []
+    def _run(self, rows: Tensor, sizes: list[int], start: Tensor) -> tuple[Tensor, Tensor]:
+        ends: list[Tensor] = []
         for layer in range(self.num_layers):
             rows, outputs = F.dropout(rows, self.dropout, self.training and layer > 0), []
             for direction in self._directions:
-                state = tuple(part[len(ends)] for part in start)
-                out, state = self._sweep(rows, sizes, state, f"_l{layer}{direction}")
+                out, state = self._sweep(rows, sizes, start[:, len(ends)], f"_l{layer}{direction}")
                 outputs.append(out)
                 ends.append(state)
             rows = cat(outputs, 1) if self.bidirectional else out
-        return rows, tuple(stack(parts) for parts in zip(*ends, strict=True))
+        return rows, stack(ends, 1)
 
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         count, weight = self.num_layers * len(self._directions), self.weight_ih_l0
-        out: Any
         if isinstance(input, PackedSequence):
             rows, sizes = like_weight(input.data, weight), input.batch_sizes.tolist()
             state = self._state(hx, (count, sizes[0], self.hidden_size), weight)
             rows, state = self._run(rows, sizes, _reordered(state, input.sorted_indices))
-            out, state = input._replace(data=rows), _reordered(state, input.unsorted_indices)
-        else:
-            x = like_weight(input, weight)
-            self._check(x, 3, "batch, steps" if self.batch_first else "steps, batch")
-            x = x.transpose(0, 1) if (turned := self.batch_first and x.ndim == 3) else x
-            if not len(x):
-                raise ValueError(f"{running_layer('RNN')} needs one step or more.")
-            shape, size = (count, *x.shape[1:-1], self.hidden_size), x.shape[1:-1].numel()
-            state = tuple(s.reshape(count, size, shape[-1]) for s in self._state(hx, shape, weight))
-            rows, state = self._run(x.flatten(0, -2), [size] * len(x), state)
-            out, state = rows.unflatten(0, x.shape[:-1]), tuple(s.reshape(shape) for s in state)
-            out = out.transpose(0, 1) if turned else out
-        return out, state if state[1:] else state[0]
+            return input._replace(data=rows), self._shown(_reordered(state, input.unsorted_indices))
+        x = like_weight(input, weight)
+        self._check(x, 3, "batch, steps" if self.batch_first else "steps, batch")
+        x = x.transpose(0, 1) if (turned := self.batch_first and x.ndim == 3) else x
+        if not len(x):
+            raise ValueError(f"{running_layer('RNN')} needs one step or more.")
+        state = self._state(hx, (count, *x.shape[1:-1], self.hidden_size), weight)
+        state = state[:, :, None] if (lone := x.ndim == 2) else state
+        rows, state = self._run(x.flatten(0, -2), [state.shape[2]] * len(x), state)
+        out = rows.unflatten(0, x.shape[:-1])
+        return out.transpose(0, 1) if turned else out, self._shown(state, _ALL, 0 if lone else _ALL)
 
 
-def _reordered(state: State, order: Tensor | None) -> State:
-    return state if order is None else tuple(part[:, order] for part in state)
+def _reordered(state: Tensor, order: Tensor | None) -> Tensor:
+    return state if order is None else state[:, :, order]
 
 
 class RNNCell(_Cell, _Plain):
@@ -221,16 +197,20 @@ class RNNCell(_Cell, _Plain):
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "tanh"
     ) -> None:
-        super().__init__(input_size, hidden_size, bias)
         self._use(nonlinearity)
+        super().__init__(input_size, hidden_size, bias)
 
 
-class GRUCell(_Cell, _Gated):
+class GRUCell(_Cell):
     """One step of `GRU`: `h = cell(x, h)`."""
 
+    _cell = ops.GRU
 
-class LSTMCell(_Cell, _WithMemory):
+
+class LSTMCell(_Cell):
     """One step of `LSTM`: `h, c = cell(x, (h, c))`."""
+
+    _cell = ops.LSTM
 
 
 class RNN(_Layers, _Plain):
@@ -245,15 +225,17 @@ class RNN(_Layers, _Plain):
         *args: Any,
         **options: Any,
     ) -> None:
-        super().__init__(input_size, hidden_size, num_layers, *args, **options)
         self._use(nonlinearity)
+        super().__init__(input_size, hidden_size, num_layers, *args, **options)
 
 
-class GRU(_Layers, _Gated):
+class GRU(_Layers):
     """Gated recurrent units. It is called as `LSTM` is, with h alone."""
 
+    _cell = ops.GRU
 
-class LSTM(_Layers, _WithMemory):
+
+class LSTM(_Layers):
     """Long short-term memory: `out, (h, c) = lstm(x, (h, c))`. The state defaults to zeros.
 
     x is (steps, N, input_size), or (N, steps, input_size) with `batch_first`, or a packed
@@ -264,3 +246,5 @@ class LSTM(_Layers, _WithMemory):
     >>> out.shape, h.shape
     ((7, 2, 10), (2, 2, 5))
     """
+
+    _cell = ops.LSTM

@@ -79,7 +79,6 @@ def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, ri
     program, table, *arrays = args
     width, inputs = lanes.lanes_in(program.dtype), len(program.operands)
     strides = [[table[4 + 3 * at + side] for side in range(3)] for at in range(len(arrays))]
-    to_block, to_row, _ = strides[-1]
 
     def results_of(row: Any) -> Any:
         places = [_along_row(arrays[at], strides[at], block, row, width) for at in range(inputs)]
@@ -92,11 +91,12 @@ def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, ri
             for at, count, results in results_of(row):
                 if program.updating:
                     results = results[0], *[select(np.abs(x) < tiny, 0, x) for x in results[1:]]
-                for out, result in zip(arrays[inputs:], results, strict=True):
-                    (out + (block * to_block + row * to_row) + at).store(result, count)
+                for out, steps, x in zip(arrays[inputs:], strides[inputs:], results, strict=True):
+                    (out + (block * steps[0] + row * steps[1]) + at).store(x, count)
         return
 
-    combine, partials = program.reducer.combine, [out + task * to_block for out in arrays[inputs:]]
+    combine = program.reducer.combine
+    partials = [out + task * strides[-1][0] for out in arrays[inputs:]]
     neutral = Lanes.full(program.reducer.neutral, program.dtype)
     if program.along_columns:
         for row in span(top, bottom):

@@ -1,0 +1,140 @@
+"""A recurrent layer's steps in one launch: the product and the cell's formula, in turn.
+
+The sequences of a batch do not depend on each other, so each task takes some through all the steps.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassgrad.geometry import Array, DType
+from glassgrad.kernels.codegen.compiler import Table, call, kernel, traced
+from glassgrad.kernels.codegen.lanes import span
+from glassgrad.kernels.codegen.loops import Program, compile_program
+from glassgrad.kernels.codegen.sharing import MOST_WORDS, to_address, to_pointer
+from glassgrad.kernels.dispatch import get_num_threads
+from glassgrad.kernels.library import layout
+from glassgrad.kernels.library.contraction import FEW_ROWS, TASK_WORK, Job, product, tabulate
+from glassgrad.kernels.library.layout import offsets
+from glassgrad.kernels.runtime import memory
+from glassgrad.kernels.runtime.plans import remembered
+from glassgrad.kernels.runtime.threads import launch
+
+
+class Turns(NamedTuple):
+    """The arguments of the two kernels follow these. After each step they move on by `strides`."""
+
+    steps: int
+    first_kernel: int
+    second_kernel: int
+    first_words: int
+    words: int
+    strides: Table
+
+
+_HEAD = len(Turns._fields)
+
+
+@traced
+def _take_turns(p: Any, given: Any, task: Any, thread: Any) -> None:
+    words = given.scratch(MOST_WORDS)
+    for at in span(0, p.words):
+        words[at] = given[_HEAD + at]
+    for _ in span(0, p.steps):
+        call(p.first_kernel, task, thread, words)
+        call(p.second_kernel, task, thread, words + p.first_words)
+        for at in span(0, p.words):
+            words[at] += p.strides[at]
+
+
+@kernel(Turns)
+def _turns(task: int, thread: int, args: Any) -> None:
+    _take_turns(args[0], to_pointer(to_address(args)), task, thread)
+
+
+class Call(NamedTuple):
+    """Among a kernel's `words`, those with three dimensions have the steps as their first."""
+
+    kernel: int
+    words: Sequence[Any]
+
+
+def _run(steps: int, tasks: int, first: Call, second: Call) -> None:
+    words = *first.words, *second.words
+    strides = np.array([w.strides[0] if getattr(w, "ndim", 0) == 3 else 0 for w in words], np.int64)
+    head = steps, first.kernel, second.kernel, len(first.words), len(words), strides
+    launch(_turns(np.dtype(np.int64)), tasks, *head, *words)
+
+
+def _band(from_x: Array, size: int) -> tuple[int, int]:
+    """How many sequences a task takes, and how many tasks there are."""
+    batch, threads = from_x.shape[1], get_num_threads() if from_x.size * size > TASK_WORK else 1
+    height = -(-batch // (-(-batch // (FEW_ROWS * threads)) * threads))
+    return height, -(-batch // height)
+
+
+@remembered
+def _plan_product(batch: int, k: int, n: int, height: int, adding: bool) -> Any:
+    tasks = [
+        [Job(min(height, batch - top), n, k, rows=top, accumulate=adding)]
+        for top in range(0, batch, height)
+    ]
+    return tabulate(offsets((batch, k)), offsets((k, 1)), offsets((batch, n)), tasks, n)
+
+
+def _product(a: Array, b: Array, out: Array, bias: Any, height: int, adding: bool) -> Call:
+    plan = _plan_product(a.shape[1], len(b), b.shape[1], height, adding)
+    biases = (0, 0) if bias is None else (layout.contiguous(bias), 1)
+    return Call(product(a.dtype, False), (a, layout.contiguous(b), out, *biases, *plan, 0))
+
+
+def _compiled(formula: Any, dtype: DType, count: int) -> tuple[int, int]:
+    compiled = compile_program(Program(formula, dtype, (dtype,) * count, None, False))
+    assert compiled
+    return compiled
+
+
+def _formula(kernel: int, arrays: Sequence[Array], height: int) -> Call:
+    *_, batch, size = arrays[0].shape
+    strides = [step for x in arrays for step in (0, x.strides[-2] // x.itemsize, 1)]
+    return Call(kernel, (0, np.array([batch, size, height, size, *strides], np.int64), *arrays))
+
+
+def _gates(x: Array, size: int) -> list[Array]:
+    return [x[..., at : at + size] for at in range(0, x.shape[-1], size)]
+
+
+def _in_rows(x: Array) -> Array:
+    return x if x.strides[-1] == x.itemsize and x.flags.aligned else layout.copy_as(x)
+
+
+def sweep(from_x: Array, weight: Array, bias: Array | None, start: Array, cell: Any) -> Any:
+    if not layout.usable(from_x, weight, bias, start):
+        return None
+    steps, dtype, size = len(from_x), from_x.dtype, start.shape[-1]
+    states = memory.empty((cell.states, steps + 1, *start.shape[1:]), dtype)
+    states[:, 0], from_h = start, memory.empty(from_x.shape, dtype)
+    height, tasks = _band(from_x, size)
+    operands = *_gates(_in_rows(from_x), size), *_gates(from_h, size), *states
+    address, _ = _compiled(cell.forward, dtype, len(operands))
+    gating = _formula(address, (*operands, *states[:, 1:]), height)
+    _run(steps, tasks, _product(states[0], weight.T, from_h, bias, height, False), gating)
+    return states, from_h
+
+
+def sweep_back(
+    from_x: Array, from_h: Array, states: Array, g: Array, weight: Any, cell: Any
+) -> Any:
+    if not layout.usable(from_x, from_h, states, g, weight):
+        return None
+    dtype, size, g = from_x.dtype, states.shape[-1], _in_rows(g)
+    carried, (height, tasks) = layout.copy_as(g[:, -1]), _band(from_x, size)
+    gates = [gate for side in (from_x, from_h) for gate in _gates(_in_rows(side)[::-1], size)]
+    operands = *gates, *states[:, -2::-1], *carried, *g[:, -2::-1]
+    address, results = _compiled(cell.backward, dtype, len(operands))
+    sides = [memory.empty(from_x.shape, dtype) for _ in range(cell.states, results, cell.gates)]
+    outs = *carried, *[gate for side in sides for gate in _gates(side[::-1], size)]
+    passing_back = _product(sides[-1][::-1], weight, carried[0], None, height, True)
+    _run(len(from_x), tasks, _formula(address, (*operands, *outs), height), passing_back)
+    return sides[0], sides[-1], carried
