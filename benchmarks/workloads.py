@@ -98,7 +98,7 @@ def autoencoder(size):
             layers += [nn.Conv2d(before, after, 4, 2, 1), nn.ReLU()]
         for after, before in steps[::-1]:
             layers += [nn.ConvTranspose2d(before, after, 4, 2, 1), nn.ReLU()]
-        return nn.Sequential(*layers[:-1], nn.Sigmoid())
+        return nn.Sequential(*layers[:-1])
 
     def loss(lib, model, x, _):
         return lib.nn.functional.mse_loss(model(x), x)

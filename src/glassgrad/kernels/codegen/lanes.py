@@ -17,6 +17,7 @@ from numba.core.registry import cpu_target
 TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
 _FEATURES = TARGET[2].split(",")
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+REGISTERS = 16 if VECTOR_BYTES < 64 and TARGET[0].startswith("x86") else 32  # NEON has 32 too.
 # Whether a product and a sum round once together, not once each.
 FUSES = "+fma" in _FEATURES or not TARGET[0].startswith("x86")
 
@@ -102,6 +103,7 @@ class Int(Traced):
     __add__, __radd__ = _arithmetic("add")
     __sub__, __rsub__ = _arithmetic("sub")
     __mul__, __rmul__ = _arithmetic("mul")
+    __floordiv__, _ = _arithmetic("udiv")
     __lshift__, _ = _arithmetic("shl")
     __rshift__, _ = _arithmetic("lshr")
     __or__, _ = _arithmetic("or_")

@@ -15,7 +15,8 @@ import numpy as np
 from glassgrad.geometry import Array
 from glassgrad.kernels.codegen.compiler import Fixed, Floats, Table, kernel, traced
 from glassgrad.kernels.codegen.lanes import (
-    VECTOR_BYTES,
+    FUSES,
+    REGISTERS,
     Cell,
     Pointer,
     either,
@@ -28,11 +29,14 @@ from glassgrad.kernels.codegen.lanes import (
 from glassgrad.kernels.library import layout
 from glassgrad.kernels.runtime.threads import launch
 
-# The rows of a tile, by its width in vectors. With b's vectors they fill the registers: 32 with
-# AVX-512, else 16. More than eight rows would leave too few integer registers for their offsets.
-TILE_ROWS = {4: 6, 3: 6, 2: 8, 1: 8} if VECTOR_BYTES == 64 else {2: 6, 1: 8}
+# The rows of a tile, by its width in vectors. With b's vectors they fill the registers. More than
+# eight rows would leave too few integer registers for their offsets.
+TILE_ROWS = {4: 6, 3: 8, 2: 8, 1: 8} if REGISTERS == 32 else {3: 4, 2: 6, 1: 8}
+if not FUSES:  # Each product then needs a register of its own.
+    del TILE_ROWS[3]
 WIDEST = max(TILE_ROWS)
 ROW_UNIT = 24  # a multiple of every tile's rows
+CACHE_LINE = 64  # bytes
 DEPTH = 256  # how far k runs before the tile is stored
 # With few rows the time goes into reading b, which is quickest along a few of its rows at a time.
 FEW_ROWS = SHALLOW = 64
@@ -101,50 +105,42 @@ def _pack_columns(panel: Pointer, b: Pointer, p: Any, depth: Any, columns: Any, 
                 (panel + (k + line) * width + at).store(values)
 
 
-def _asking_ahead(depth: Any, line: Pointer, far: Any, pace: Any, wide: bool) -> Iterator[Any]:
-    """The steps of k. At each, a cache line is asked for, or the `pace` elements of a stream."""
-    cache_line = 64 // line.dtype.itemsize
-    if not wide:
-        for at in span(0, pace * depth, cache_line):
-            (line + at).prefetch()
-        yield from span(0, depth)
-        return
-    for several in either(pace > cache_line):
+def _asking_ahead(depth: Any, stream: Pointer, pace: Any, wide: bool) -> Iterator[Any]:
+    """The steps of k, with `pace` elements of a stream asked for at each, or all at the start."""
+    line = CACHE_LINE // stream.dtype.itemsize
+    for at in () if wide else span(0, pace * depth, line):
+        (stream + at).prefetch()
+    for streaming in either(pace > 0) if wide else [False]:
         for k in span(0, depth):
-            for at in span(0, pace, cache_line) if several else [0]:
-                (line + k * far + at).prefetch()
+            for at in span(0, pace, line) if streaming else ():
+                (stream + k * pace + at).prefetch()
             yield k
 
 
 def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -> None:
     """Work down a strip of `vectors` vectors, one tile at a time."""
-    column, columns, start, depth, ahead, stream = strip
+    column, columns, start, depth, stream = strip
     lanes, height = b.lanes, TILE_ROWS[vectors]
-    # Only the widest tile of AVX-512 has loads to spare for asking ahead while k runs.
-    prefetching = vectors == 4
     parts = [(at * lanes, None) for at in range(vectors - 1)]
     parts.append(((vectors - 1) * lanes, columns - (vectors - 1) * lanes))
     a, out = p.a + job.a + (column if p.depthwise else 0), p.out + job.out + column
     steps, opening = p.steps + (job.steps + start), job.steps + start < 1
     bias, biased = p.bias + job.bias + column, select((p.has_bias > 0) & opening, columns, 0)
 
-    # Each tile asks for one cache line from every row of the next strip, or for more of a stream.
-    upcoming, far = Cell(ahead), select(p.b_column > 1, p.b_column, p.b_row)
-    far = select(job.pace > 0, job.pace, far)
     for top in span(0, job.m, height):
-        line = upcoming.now
-        upcoming.now = select(top < (WIDEST - 1) * height, line + lanes, line)
-        line = select(job.pace > 0, stream.now, line)
-        stream.now += job.pace * depth
+        ahead, stream.now = stream.now, stream.now + job.pace * depth
         # Past the last row the tile repeats it, and does not store it.
-        rows = [p.rows[job.rows + least(top + i, job.m - 1)] for i in range(height)]
+        numbers = [job.rows + least(top + i, job.m - 1) for i in range(height)]
+        for number in numbers:
+            for at in range(0, vectors * lanes, CACHE_LINE // b.dtype.itemsize):
+                (out + p.places[number] + at).prefetch(1)
+        rows = [p.rows[number] for number in numbers]
         biases = [(bias + at).load(biased - at) for at, _ in parts]
         tile = [[Cell(each) for each in biases] for _ in rows]
-        for k in _asking_ahead(depth, line, far, job.pace, prefetching):
+        # Only the widest tiles have loads to spare for asking ahead while k runs.
+        for k in _asking_ahead(depth, ahead, job.pace, vectors == 4):
             factors = [(b + k * b_row + at).load() for at, _ in parts]
             source = a + steps[k]
-            if prefetching:
-                (source + rows[0] + 2 * lanes).prefetch(1)  # for later tiles of a transposed `a`
             for row, sums in zip(rows, tile, strict=True):
                 scalar = None if p.depthwise else (source + row).splat()
                 for total, factor, (at, count) in zip(sums, factors, parts, strict=True):
@@ -159,6 +155,17 @@ def _tiles(p: Any, job: Any, b: Pointer, b_row: Any, vectors: int, strip: Any) -
                         (place + at).store(value, count)
 
 
+def _strips(n: Any, lanes: int) -> Iterator[tuple[Any, Any]]:
+    """The first column and the vectors of each. The last two are alike, as thin tiles are slow."""
+    whole = (n + lanes - 1) // lanes
+    done = Cell(whole.like(0))
+    for _ in span(0, whole, WIDEST):
+        left = whole - done.now
+        vectors = select(left > WIDEST, least((left + 1) >> 1, WIDEST), left)
+        yield done.now * lanes, vectors
+        done.now += vectors
+
+
 @traced
 def _do_job(p: Any, at: Any, depth: Any) -> None:
     job: Any = Job(*[p.jobs[at + field] for field in range(JOB_FIELDS)])
@@ -168,9 +175,8 @@ def _do_job(p: Any, at: Any, depth: Any) -> None:
     stream = Cell(select(job.of_out > 0, p.out + job.out, p.b + job.b) + lead)
     for start in span(0, job.k, depth):
         here = least(job.k - start, depth)
-        for column in span(0, job.n, WIDEST * lanes):
-            columns = least(job.n - column, WIDEST * lanes)
-            vectors = (columns + lanes - 1) >> (lanes.bit_length() - 1)
+        for column, vectors in _strips(job.n, lanes):
+            columns = least(job.n - column, vectors * lanes)
             first = job.b + start * p.b_row + column * p.b_column
             b, transposed = p.b + first, p.b_column > 1
             # Lanes past the strip's last column may hold anything, but must lie inside b.
@@ -182,9 +188,7 @@ def _do_job(p: Any, at: Any, depth: Any) -> None:
             with when(transposed):
                 _pack_columns(panel, b, p, here, columns, vectors * lanes)
             source, b_row = select(packed, panel, b), select(packed, vectors * lanes, p.b_row)
-            below = p.b + job.b + (start + here) * p.b_row
-            ahead = select(column + columns < job.n, b + columns * p.b_column, below)
-            strip = column, columns, start, here, ahead, stream
+            strip = column, columns, start, here, stream
             for width in TILE_ROWS:
                 with when((vectors >= width) & (vectors <= width)):
                     with when(packed & ~transposed):
@@ -247,11 +251,14 @@ def divide(
     job: Job, copies: int, threads: int, dtype: np.dtype[Any], b_column: int = 1, a_column: int = 0
 ) -> Iterator[Job]:
     """Cut a job so that `copies` like it keep every thread busy, and `a` stays in the cache."""
-    strip = WIDEST * lanes_in(dtype)
+    lanes = lanes_in(dtype)
     bands = -(-job.m // 384)
     streaming = job.m <= FEW_ROWS and b_column == 1
     wanted = threads if threads == 1 or streaming else 4 * threads
-    columns = cuts(job.n, -(-wanted // (copies * bands)), strip)
+    strips = -(-job.n // (WIDEST * lanes))
+    pieces = min(-(-wanted // (copies * bands)), strips)
+    even = strips <= 2 * pieces and job.n % (WIDEST * lanes)
+    columns = cuts(job.n, pieces, lanes if even else WIDEST * lanes)
     # More bands would each read b again, so they are cut only to even out the threads' shares.
     while (tasks := copies * bands * len(columns)) < wanted and tasks % threads:
         bands += 1

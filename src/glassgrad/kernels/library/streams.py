@@ -18,8 +18,8 @@ FEW = 128
 
 def _paced(job: Job, dtype: np.dtype[Any]) -> Job:
     """Spread the requests for a piece evenly over the steps of the job's tiles."""
-    strips, rest = divmod(-(-job.n // lanes_in(dtype)), WIDEST)
-    tiles = strips * -(-job.m // TILE_ROWS[WIDEST]) + (rest and -(-job.m // TILE_ROWS[rest]))
+    vectors = -(-job.n // lanes_in(dtype))
+    tiles = sum(-(-job.m // TILE_ROWS[width]) for _, width in cuts(vectors, -(-vectors // WIDEST)))
     size = job.n * (job.m if job.of_out else job.k)
     return job._replace(pace=-(-size // (tiles * job.k)))
 
