@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 
 import glassgrad as gg
@@ -5,7 +7,7 @@ from benchmarks.cases import batch
 from benchmarks.workloads import lenet
 from glassgrad import nn
 from glassgrad.kernels.library import convolution
-from glassgrad.kernels.runtime import memory, plans
+from glassgrad.kernels.runtime import derived, memory, plans
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -65,3 +67,30 @@ def test_tables_for_ever_new_image_sizes_do_not_pile_up(monkeypatch):
     for side in range(100, 160):
         layer(gg.zeros(1, 1, side, side))
     assert 0 < convolution._plan_forward.cache_info().currsize < 10
+
+
+def test_transformed_filters_are_kept_only_while_the_same_weights_come_again():
+    layer, x = gg.nn.Conv2d(32, 32, 3), gg.randn(4, 32, 18, 18)
+    optimizer = gg.optim.SGD(layer.parameters(), lr=0.1)
+
+    def agrees():
+        with gg.no_grad():
+            outs = [layer(x) for _ in range(3)]
+            exact = gg.nn.functional.conv2d(x.double(), layer.weight.double(), layer.bias.double())
+        return all(out.equal(outs[0]) for out in outs) and outs[0].allclose(exact, atol=1e-4)
+
+    gc.collect()
+    before = derived._bytes_kept()
+    for _ in range(3):
+        optimizer.zero_grad()
+        layer(x).mean().backward()
+        assert derived._bytes_kept() <= before
+        optimizer.step()
+    changes = optimizer.step, layer.weight.data[3].zero_, layer.reset_parameters
+    for change in changes:
+        assert agrees()
+        assert derived._bytes_kept() > before
+        change()
+    assert agrees()
+    del layer.weight, optimizer, changes
+    assert derived._bytes_kept() <= before

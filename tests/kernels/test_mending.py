@@ -12,7 +12,7 @@ from glassgrad.data import Digits
 from glassgrad.kernels.library import mending, winograd
 from glassgrad.nn.functional.windows import lay_out
 from glassgrad.ops.convolution import conv, conv_to_input, conv_to_weight
-from tests.kernels.compare import runs
+from tests.kernels.compare import runs, watching
 
 
 def images(rng, shape):
@@ -53,7 +53,7 @@ def check(product, firsts, seconds):
     for first_name, first in firsts.items():
         for second_name, second in seconds.items():
             a, b = first.astype(np.float32), second.astype(np.float32)
-            with mock.patch.object(winograd, "_pays", return_value=True):
+            with mock.patch.multiple(winograd, _pays=lambda *_: True, MOST_MENDED=1):
                 found = product(a, b)
             a, b = a.astype(float), b.astype(float)
             allowed = (
@@ -151,3 +151,29 @@ def test_zero_biases_get_their_gradient_on_images_with_a_black_background():
         model(pixels).sum().backward()
         grads.append([layer.bias.grad.numpy() for layer in layers])
     np.testing.assert_allclose(*grads, rtol=1e-3)
+
+
+def test_when_most_outputs_need_mending_the_direct_product_takes_over():
+    rng, shape = np.random.default_rng(0), (8, 32, 16, 16)
+    x, weight = np.float32(rng.normal(size=shape)), np.float32(rng.normal(size=(32, 32, 3, 3)))
+    windows = lay_out("test", shape[2:], 3, 1, 1, 1)
+    with watching("winograd.forward") as calls:
+        usual, tiny = (conv(x * 2.0**n, weight, None, windows, 1) for n in (0, -100))
+    assert calls["winograd.forward"] == [True, False]
+    np.testing.assert_allclose(tiny * 2.0**100, usual, atol=1e-3)
+
+
+@runs("mending._lines_in_use")
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (5, 2)])
+def test_the_weights_of_rarely_active_units(size, stride):
+    rng, shape = np.random.default_rng(0), (6, 32, 40, 40)
+    windows = lay_out("test", shape[2:], size, stride, size // 2, 1)
+
+    def some_rare(shape):
+        shares = np.where(np.arange(32) % 8, 0.5, 0.002)[:, None, None]
+        return {"rare": rng.normal(size=shape) * (rng.random(shape) < shares)}
+
+    with watching("winograd.to_weight") as calls:
+        sides = some_rare(shape), some_rare((6, 32, *windows.grid))
+        check(lambda x, y: conv_to_weight(x, y, windows, 1), *sides)
+    assert calls["winograd.to_weight"] == [True]

@@ -112,10 +112,10 @@ def _padded_size(windows: Windows, image: Shape) -> Shape:
 def forward(x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int) -> Any:
     if not layout.usable(x, weight, bias):
         return None
-    filters = layout.contiguous(weight.transpose(2, 3, 1, 0))
     out = memory.empty((len(x), *windows.grid, len(weight)), x.dtype)
     suits = winograd.suits(x, len(weight), windows, groups)
-    if not (suits and winograd.forward(layout.pixels(x), filters, bias, windows, out)):
+    if not (suits and winograd.forward(layout.pixels(x), weight, bias, windows, out)):
+        filters = layout.contiguous(weight.transpose(2, 3, 1, 0))
         # A zero among the wide filters would turn an infinity beside its window into NaN.
         wide = groups == 1 and widen(windows, x.shape[1], len(weight), x.dtype)
         if wide and sums.all_finite(x):
@@ -232,7 +232,7 @@ def to_weight(x: Array, y: Array, windows: Windows, groups: int) -> Any:
         return None
     filters, y = y.shape[1], layout.pixels(y)
     out = None
-    if winograd.suits(x, filters, windows, groups):
+    if winograd.suits(x, filters, windows, groups, to_weight=True):
         out = winograd.to_weight(layout.pixels(x), y, windows)
     if out is None:
         if wide := groups == 1 and widen(windows, x.shape[1], filters, x.dtype):

@@ -8,6 +8,7 @@ are. What remains, such as a result whose terms are all zero, is summed directly
 
 import math
 import operator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from glassgrad.kernels.codegen import lanes
 from glassgrad.kernels.codegen.compiler import Floats, Table, inlined, kernel, traced, traced_as
 from glassgrad.kernels.codegen.lanes import Cell, Lanes, span
 from glassgrad.kernels.dispatch import fused
+from glassgrad.kernels.library import sums
 from glassgrad.kernels.library.contraction import DEPTH
 from glassgrad.kernels.library.transforms import FLOAT32, SIZES
 from glassgrad.kernels.runtime.threads import launch
@@ -129,13 +131,13 @@ def _direct(p: Any, image: int, table: int, pixel: int, f: int) -> float:
 
 
 @inlined
-def mend_patch(p: Any, patch: int, errors: Any, queue: Any) -> None:
-    """Mend the outputs of a patch of `winograd.Blocks`, given the error for each filter."""
+def mend_patch(p: Any, patch: int, errors: Any, queue: Any) -> int:
+    """Mend a patch of `winograd.Blocks`, given each filter's error. Counts the direct sums."""
     number, place = divmod(patch, p.per_image)
     image, table = number * p.x_size, place * p.phases * SIZES
     count = _list_doubts(p, number * p.y_size, place * p.pixels, errors, queue)
     middle, run = p.taps >> 1, min(RUN, p.channels)
-    turn = empty = 0
+    turn = empty = summed = 0
     while turn < count:
         entry, turn = queue[turn], turn + 1
         pixel, f = entry >> LANES & 255, (entry >> LANES + 8) + _lowest_bit(entry)
@@ -150,12 +152,14 @@ def mend_patch(p: Any, patch: int, errors: Any, queue: Any) -> None:
             continue
         size = _size_of_terms(p, image, table, pixel, f, enough)
         if size < enough:
+            summed += 1
             at = number * p.y_size + p.y_table[place * p.pixels + pixel]
             p.y[at + f] = p.bias[f] + (size and _direct(p, image, table, pixel, f))
             if not size and _is_empty(p, image, table, pixel):
                 empty |= 1 << pixel
                 for f in range(p.outputs):
                     p.y[at + f] = p.bias[f]
+    return summed
 
 
 class Sums(NamedTuple):
@@ -167,8 +171,8 @@ class Sums(NamedTuple):
     totals: Floats
     entries: Table  # each weight's place among (taps, channels, filters)
     entry_count: int
-    lines: Table  # the rows of y to go through, numbered over the whole batch
-    line_count: int
+    lines: Table  # rows of y, numbered over the whole batch
+    spans: Table  # for each entry, where its lines start and end among those
     height: int
     width: int
     channels: int
@@ -183,7 +187,8 @@ class Sums(NamedTuple):
 
 
 ENTRIES_A_TASK = 64
-SLOWER = 32  # than the direct product, for each term
+SLOWER = 64  # than the direct product, for each term
+_FEW_TERMS = 200_000  # are quicker to add up than to search for zeros
 
 
 @kernel(Sums)
@@ -196,7 +201,7 @@ def _add_terms(task: int, thread: int, args: Any) -> None:
         start = max(0, -(left // p.across))
         stop = min(p.columns, (p.width - 1 - left) // p.across + 1)
         total, enough = 0.0, p.enough[entry]
-        for turn in range(p.line_count):
+        for turn in range(p.spans[2 * entry], p.spans[2 * entry + 1]):
             image, row = divmod(p.lines[turn], p.rows)
             if 0 <= top + row * p.down < p.height:
                 x = ((image * p.height + top + row * p.down) * p.width + left) * p.channels
@@ -217,6 +222,23 @@ def _needed(out: Any, errors: Any, least: Any) -> Any:
     return np.where(np.abs(out) < errors * least, errors * least, 0)
 
 
+def _lines_in_use(entries: Array, x: Array, y: Array, windows: Any) -> tuple[Array, Array]:
+    """`Sums.lines` and `spans`, without the lines in which a rarely active unit is all zeros."""
+    in_x, in_y = (sums.sum_of(np.abs, (2,), each)[:, :, 0] != 0 for each in (x, y))
+    rows = np.arange(windows.size[0])[:, None] + np.arange(y.shape[1]) * windows.stride[0]
+    rows -= windows.before[0]
+    in_x = in_x.take(rows, 1, mode="clip") & ((rows >= 0) & (rows < x.shape[1]))[..., None]
+    # A list of lines for each filter, and then for each channel under each row of a window.
+    lists = in_y.transpose(2, 0, 1), in_x.transpose(1, 3, 0, 2)
+    used = np.concatenate([each.reshape(-1, len(y) * y.shape[1]) for each in lists])
+    row, _, channel, f = np.unravel_index(entries, (*windows.size, x.shape[3], y.shape[3]))
+    lengths, other = np.count_nonzero(used, 1), y.shape[3] + row * x.shape[3] + channel
+    shortest, choices = np.unique_inverse(np.where(lengths[f] < lengths[other], f, other))
+    ends = lengths[shortest].cumsum(dtype=np.int64)
+    spans = np.stack([ends - lengths[shortest], ends], 1)
+    return used[shortest].nonzero()[1].astype(np.int64), spans[choices]
+
+
 def mend_weights(out: Array, errors: Array, least: Array, x: Array, y: Array, windows: Any) -> bool:
     """Mend the weights' gradient, (taps, weights). False if the direct product would be quicker."""
     needed = _needed(out, errors, least)
@@ -227,13 +249,18 @@ def mend_weights(out: Array, errors: Array, least: Array, x: Array, y: Array, wi
     images = np.argsort(-np.abs(y[:, rows // 2, y.shape[2] // 2]).sum(1), stable=True)
     lines = (images[:, None] * rows + (np.arange(rows, dtype=np.int64) + rows // 2) % rows).ravel()
     sizes = *x.shape[1:], *y.shape[1:], windows.size[1], *windows.stride, *windows.before
-    few, more = len(lines) // 128 + 1, len(lines) // 16 + 1
-    for part in lines[:few], lines[few:more], lines[more:]:
+    count, ends = len(lines), [0, len(lines) // 128 + 1, len(lines) // 16 + 1, len(lines)]
+    for start, end in pairwise(ends):
         if not len(entries):
             break
-        if SLOWER * len(entries) * len(part) > out.size * len(lines):
+        if end < count or len(entries) * count * y.shape[2] < _FEW_TERMS:
+            spans = np.tile(np.array([start, end], np.int64), (len(entries), 1))
+        else:
+            (lines, spans), totals[:] = _lines_in_use(entries, x, y, windows), 0
+            enough = needed.take(entries)
+        if SLOWER * (spans[:, 1] - spans[:, 0]).sum() > out.size * count:
             return False
-        arguments = x, y, enough, totals, entries, len(entries), part, len(part), *sizes
+        arguments = x, y, enough, totals, entries, len(entries), lines, spans, *sizes
         launch(_add_terms(FLOAT32), -(-len(entries) // ENTRIES_A_TASK), *arguments)
         unsettled = np.flatnonzero(enough > 0)
         entries, enough, totals = entries[unsettled], enough[unsettled], totals[unsettled]

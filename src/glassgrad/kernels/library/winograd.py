@@ -7,7 +7,7 @@ strided filters apart into such ones.
 
 A transform mixes a whole patch, and `mending` sees to the rounding errors that come of that. A NaN
 or an infinity would reach outputs that never read it too, so each function here reports one, and
-the caller starts afresh.
+the caller starts afresh. So it does if too many results need mending.
 """
 
 import math
@@ -18,6 +18,7 @@ from numba import types
 
 from glassgrad.geometry import Array, Shape, Windows
 from glassgrad.kernels.codegen.compiler import Floats, Table, kernel, run_task, traced
+from glassgrad.kernels.codegen.sharing import fetch_add
 from glassgrad.kernels.dispatch import get_num_threads
 from glassgrad.kernels.library import contraction, layout, mending, patches, sums
 from glassgrad.kernels.library.contraction import Job, cuts
@@ -25,10 +26,12 @@ from glassgrad.kernels.library.layout import offsets
 from glassgrad.kernels.library.mending import mend_patch
 from glassgrad.kernels.library.transforms import FLOAT32, PLANES, SIZES, gains, transform
 from glassgrad.kernels.runtime import memory
+from glassgrad.kernels.runtime.derived import derived
 from glassgrad.kernels.runtime.plans import remembered
 from glassgrad.kernels.runtime.threads import launch
 
 SCRATCH_FLOATS = 100_000  # a block's planes should stay in a core's own cache
+MOST_MENDED = 1 / 8  # of the outputs. Summing more one by one is slower than the direct product.
 
 
 class Blocks(NamedTuple):
@@ -41,6 +44,7 @@ class Blocks(NamedTuple):
     zeros: Floats
     bias: Floats
     not_finite: Table
+    patience: Table  # how many more outputs `mending` may sum directly
     weights: Floats  # (taps, filters, channels), for `mending`, as the next five are
     queues: Table
     least: Floats
@@ -88,6 +92,8 @@ def _run_blocks(task: int, thread: int, args: Any) -> None:
     b, out = (ys, own) if p.to_weight else (p.filters, ys)
     tables = (p.rows, p.steps, p.places, p.jobs, p.job_firsts, p.b_row, p.b_column, p.b_size, 0)
     for block in range(p.firsts[task], p.firsts[task + 1]):
+        if p.not_finite[0]:
+            return
         first, count, n = p.blocks[3 * block], p.blocks[3 * block + 1], p.phases
         of_x = (p.per_image * n, first * n, count * n, p.bias, p.not_finite, 0)
         of_y = (p.per_image, first, count, p.bias, p.not_finite, 0)
@@ -100,18 +106,22 @@ def _run_blocks(task: int, thread: int, args: Any) -> None:
         if not p.to_weight:
             run_task(p.y_kernel, 0, thread, y)
             queue = shifted_table(p.queues, thread * PLANES * p.outputs)
+            summed = 0
             for patch in range(0 if p.not_finite[0] else count):
                 errors = shifted(ys, SIZES * p.y_plane + patch * p.outputs)
-                mend_patch(p, first + patch, errors, queue)
+                summed += mend_patch(p, first + patch, errors, queue)
+            if summed and fetch_add(p.patience, 0, -summed) < summed:
+                p.not_finite[0] = 1
 
 
-def suits(x: Array, filters: int, windows: Windows, groups: int) -> bool:
+def suits(x: Array, filters: int, windows: Windows, groups: int, to_weight: bool = False) -> bool:
     """The transforms pay only with enough channels, and enough patches to share the filters'."""
-    return groups == 1 and x.dtype == FLOAT32 and _pays(windows, len(x), x.shape[1], filters)
+    sizes = len(x), x.shape[1], filters, 96 if to_weight else 32
+    return groups == 1 and x.dtype == FLOAT32 and _pays(windows, *sizes)
 
 
 @remembered
-def _pays(windows: Windows, batch: int, channels: int, filters: int) -> bool:
+def _pays(windows: Windows, batch: int, channels: int, filters: int, least: int) -> bool:
     down, across = patches.axes(windows)
     if windows.dilation != (1, 1) or max(down.taps, across.taps) >= patches.SIDE:
         return False
@@ -119,7 +129,7 @@ def _pays(windows: Windows, batch: int, channels: int, filters: int) -> bool:
     count = batch * -(-height // down.outputs) * -(-width // across.outputs)
     direct = batch * height * width * math.prod(windows.size)
     saving = direct / (patches.SIDE**2 * count * len(down.phases) * len(across.phases))
-    return min(channels, filters) >= 16 and count >= 32 and saving > 2
+    return min(channels, filters) >= 16 and count >= least and saving > 2
 
 
 def _spaced(size: int) -> int:
@@ -212,33 +222,40 @@ def _transform_filters(
     return planes
 
 
+def _prepared(weight: Array, windows: Windows) -> tuple[Array, ...]:
+    """The filters' planes, and the weights as `mending` reads them."""
+    filters = layout.contiguous(weight.transpose(2, 3, 1, 0))
+    planes = _transform_filters(filters, windows, None, np.zeros(1, np.int64))
+    phases, _ = _of_taps(windows)
+    sizes = planes[SIZES, : (phases.max() + 1) * filters[0, 0].size]
+    mending.allow_for_copies(sizes.reshape(-1, len(weight)))
+    return planes, layout.copy_as(filters.transpose(0, 1, 3, 2))
+
+
 def _run(
-    x: Array, y: Array, windows: Windows, filters: Array | None, bias: Any, not_finite: Array
+    x: Array, y: Array, windows: Windows, weight: Array | None, bias: Any, not_finite: Array
 ) -> tuple[Array, Array]:
-    """The filters' planes, and `least_sizes`. Without `filters` those are of their gradient."""
+    """The filters' planes, and `least_sizes`. Without `weight` those are of its gradient."""
     threads = get_num_threads()
-    tasks, room, size, *plan = _plan(x.shape, y.shape, windows, filters is None, threads)
-    if filters is None:
+    tasks, room, size, *plan = _plan(x.shape, y.shape, windows, weight is None, threads)
+    if weight is None:
         planes = weights = memory.empty((tasks, PLANES, size), FLOAT32)
     else:
-        planes = _transform_filters(filters, windows, None, not_finite)
-        weights = layout.contiguous(filters.transpose(0, 1, 3, 2))
-        phases, _ = _of_taps(windows)
-        sizes = planes[SIZES, : (phases.max() + 1) * filters[0, 0].size]
-        mending.allow_for_copies(sizes.reshape(-1, y.shape[3]))
+        planes, weights = derived(weight, windows.stride, lambda: _prepared(weight, windows))
     zeros = np.zeros(max(x.shape[3], y.shape[3]), FLOAT32)
     bias = zeros if bias is None else layout.contiguous(bias)
     scratch = memory.empty((room,), FLOAT32)
     queues = memory.empty((threads * PLANES * y.shape[3],), np.dtype(np.int64))
-    arrays = x, y, planes, scratch, zeros, bias, not_finite, weights, queues
+    patience = np.array([int(MOST_MENDED * y.size)], np.int64)
+    arrays = x, y, planes, scratch, zeros, bias, not_finite, patience, weights, queues
     launch(_run_blocks(FLOAT32), tasks, *arrays, *plan, team=threads)
     return planes, plan[0]
 
 
-def forward(x: Array, filters: Array, bias: Array | None, windows: Windows, out: Array) -> bool:
+def forward(x: Array, weight: Array, bias: Array | None, windows: Windows, out: Array) -> bool:
     """Fill `out`, and say whether that succeeded."""
     not_finite = np.zeros(1, np.int64)
-    _run(x, out, windows, filters, bias, not_finite)
+    _run(x, out, windows, weight, bias, not_finite)
     return not not_finite[0]
 
 
