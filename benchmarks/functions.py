@@ -29,7 +29,7 @@ _ARGUMENTS = {
     "P, P": "pow, div, remainder",
     "X, X, P": "addcdiv",
     "X, 3": "with numbers, pow of a number",
-    "X, 0.5": "clamp_min, clamp_max, leaky_relu, elu, dropout",
+    "X, 0.5": "clamp_min, clamp_max, leaky_relu, elu",
     "X, -1, 1": "clamp",
     "X, 1, 20": "softplus",
     "B, X, X": "where",
@@ -59,7 +59,6 @@ _ARGUMENTS = {
     "f(n // 32, 32, n), 2": "max_pool1d",
     "M, (3, 3)": "adaptive_avg_pool2d",
     "M, None, 2, 'bilinear', False": "interpolate",
-    "M, 0.5": "dropout2d",
     "M, C": "prelu",
     "M, [[0.0] * 32, [1.0] * 32], C, C": "batch_norm in training, batch_norm in evaluation",
     "M, 4, C, C": "group_norm",
@@ -108,9 +107,11 @@ _ARGUMENTS = {
 }
 ARGUMENTS = {name: text for text, names in _ARGUMENTS.items() for name in names.split(", ")}
 
-# Rows that make a layer in every call. Here one is made, from these arguments, for these inputs.
+# Rows that make a layer or seed in every call. Here a layer is made, with these arguments,
+# for these inputs.
 _TOKENS = "f(n // 16, 32, 128)"
 LAYERS = {
+    **dict.fromkeys(["dropout", "dropout2d"], ((0.5,), "M")),
     **dict.fromkeys(["RNNCell", "GRUCell", "LSTMCell"], ((256, 256), "f(n, 256)")),
     **dict.fromkeys(["RNN", "GRU", "LSTM"], ((128, 256), _TOKENS)),
     "MultiheadAttention": ((128, 4), ", ".join([_TOKENS] * 3)),
@@ -185,13 +186,14 @@ def _default_arguments(row):
 
 def _layer(lib, name, side):
     settings, text = LAYERS[name]
-    layer = getattr(lib.nn, name)(*settings)
+    inputs = _arguments(lib, text, side)
+    layer = getattr(lib.nn, name[0].upper() + name[1:])(*settings)
 
     def call(_, *values):
-        out = layer(*values[: text.count("f(")])
+        out = layer(*values[: len(inputs)])
         return out[0] if isinstance(out, tuple) else out
 
-    return call, [*_arguments(lib, text, side), *layer.parameters()]
+    return call, [*inputs, *layer.parameters()]
 
 
 def case(lib, name, side):
