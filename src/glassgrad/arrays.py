@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glassgrad.geometry import Array, Axes, Shape
+from glassgrad.geometry import Array, Axes, DType, Shape
 from glassgrad.kernels.dispatch import fused, tuned
 from glassgrad.splitmix import splitmix
 
@@ -42,6 +42,17 @@ def copy(x: Array) -> Array:
 def copy_into(out: Array, x: Array) -> Array:
     np.copyto(out, x)
     return out
+
+
+@tuned("layout.filled", lambda shape, value: math.prod(shape) >> 4)
+def filled(shape: Shape, value: Array) -> Array:
+    """An array of copies of one element."""
+    return np.full(shape, value)
+
+
+@tuned("casts.convert", lambda x, dtype: x.size >> 4)
+def convert(x: Array, dtype: DType) -> Array:
+    return x.astype(dtype)
 
 
 @functools.lru_cache(1024)

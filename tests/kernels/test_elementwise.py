@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,7 +11,7 @@ from glassgrad.geometry import Along, Terms
 from glassgrad.kernels.codegen.loops import compile_program
 from glassgrad.kernels.dispatch import fused
 from glassgrad.kernels.library import elementwise
-from glassgrad.ops import blending, indexing, reductions, shaping
+from glassgrad.ops import blending, indexing, reductions, shaping, softmax
 from glassgrad.ops.elementwise import elementwise as elementwise_op
 from tests.kernels.compare import arrays, assert_same, dtypes, runs, widths
 
@@ -121,7 +123,18 @@ def test_a_kernel_freezes_nothing_that_a_users_formula_reads():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    "function", [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sqrt, np.sin, np.cos]
+    "function",
+    [
+        np.exp,
+        np.expm1,
+        np.log,
+        np.log1p,
+        np.tanh,
+        np.sqrt,
+        np.sin,
+        np.cos,
+        lambda x: np.atan2(x, 1),
+    ],
 )
 def test_elementary_functions_are_within_four_roundings_everywhere(function, dtype):
     info = np.finfo(dtype)
@@ -134,6 +147,50 @@ def test_elementary_functions_are_within_four_roundings_everywhere(function, dty
         exact = function(x.astype(np.longdouble)).astype(dtype)
     actual = elementwise.evaluate(function, [x])
     np.testing.assert_allclose(actual, exact, rtol=4 * info.eps, atol=info.smallest_subnormal)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "function",
+    [np.remainder, np.floor_divide, np.atan2, np.floor, np.ceil, np.trunc, np.rint, np.sign],
+)
+def test_divisions_angles_and_roundings_are_numpys_down_to_the_sign_of_zero(function, dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    special = [0, 0.1, 0.3, 0.5, 1, 1.5, 2.5, 3, 1e5, 2.0**info.nmant + 1, np.inf, np.nan]
+    special += [info.max, info.tiny, info.smallest_subnormal, *10 ** rng.uniform(-9, 9, 100)]
+    values = np.array([*special, *rng.uniform(0, 9, 100)], dtype)
+    args = np.meshgrid(*[np.r_[values, -values]] * function.nin)
+    with np.errstate(all="ignore"):
+        exact = function(*args)
+    actual = elementwise.evaluate(function, args)
+    tolerance = 4 if function is np.atan2 else 0
+    np.testing.assert_allclose(actual, exact, tolerance * info.eps, tolerance * info.tiny)
+    assert (np.signbit(actual) == np.signbit(exact))[exact == exact].all()
+
+
+@runs("sums.in_stages")
+@often
+@given(st.data(), operands(2).filter(lambda args: args[0].ndim and all(x.size for x in args)))
+def test_softmax_in_one_pass_with_and_without_a_mask(both_ways, data, args):
+    x, bias = np.broadcast_arrays(*args)[0], np.where(args[1] > 0.5, -np.inf, args[1])
+    axes = data.draw(st.sampled_from([(x.ndim - 1,), some_axes(data, x.ndim)]))
+    assert_same(*both_ways(lambda: softmax.softmax(x, axes)))
+    assert_same(*both_ways(lambda: softmax.masked_softmax(x, bias, 0.5)))
+
+
+@runs("casts.convert", "layout.filled")
+@pytest.mark.parametrize("source", ["f2", "f4", "f8", "?", "u1", "i8"])
+def test_casts_and_fills(both_ways, source):
+    values = np.random.default_rng(0).normal(size=(131, 3, 43)) * 10.0 ** np.arange(-12, 31)
+    values[0, 0, :4] = np.nan, np.inf, -0.0, 1 + 2**-11
+    with np.errstate(all="ignore"):
+        x = values.astype(source).transpose(2, 0, 1)
+    for target in map(np.dtype, ["f2", "f4", "f8", "?", "i8"]):
+        if target != source:
+            defined, compiled = both_ways(functools.partial(plain.convert, x, target))
+            np.testing.assert_array_equal(compiled, defined, strict=True)
+            assert compiled.strides == defined.strides
+    assert_same(*both_ways(lambda: plain.filled(x.shape, np.array(0.1, np.float32))), roundings=0)
 
 
 @runs("sums.sum_of")
@@ -197,7 +254,7 @@ def test_running_sums_and_top_places_along_any_axis(both_ways, data, shape, dtyp
     np.testing.assert_array_equal(*both_ways(lambda: reductions.top(x, axis, k, largest)))
 
 
-@runs("lines.gather", "lines.scatter_add")
+@runs("lines.gather", "lines.scatter_add", "lines.put")
 @often
 @given(st.data(), shapes.filter(lambda shape: shape and all(shape)), dtypes, st.integers(0, 9))
 def test_gather_and_its_adjoint_along_any_axis(both_ways, data, shape, dtype, kept):
@@ -208,6 +265,14 @@ def test_gather_and_its_adjoint_along_any_axis(both_ways, data, shape, dtype, ke
     key = Along.of(axis, places)
     assert_same(*both_ways(lambda: indexing.index(x, key)), roundings=0)
     assert_same(*both_ways(lambda: indexing.scatter_add(y, key, x.shape)))
+    assert_same(*both_ways(lambda: indexing.put(x, y, key)), roundings=0)
+
+
+@runs("lines.scatter_add", share=1)
+def test_many_terms_for_one_place_add_up_without_drift():
+    values, places = np.full((2, 500_000), 0.1, np.float32), np.zeros((2, 500_000), int)
+    for key in Along.of(1, places), (slice(None), places[0]):
+        np.testing.assert_allclose(indexing.scatter_add(values, key, (2, 3))[:, 0], 50_000, 1e-6)
 
 
 @runs("rows.take")

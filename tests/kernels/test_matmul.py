@@ -22,6 +22,15 @@ def test_matmul(both_ways, data, stacks, m, k, n, dtype):
     assert_same(*both_ways(lambda: matrices.matmul(x, y)))
 
 
+@runs("matmul.matmul", share=1)
+def test_products_with_attentions_heads_can_be_joined_without_a_copy():
+    rng = np.random.default_rng(0)
+    heads, weights = rng.random((5, 40, 3, 24)).swapaxes(1, 2), rng.random((5, 3, 40, 40))
+    for out in matrices.matmul(weights, heads), matrices.matmul(heads.mT, weights.mT.copy()).mT:
+        np.testing.assert_allclose(out, weights @ heads)
+        assert out.swapaxes(1, 2).flags.c_contiguous
+
+
 @runs("matmul.matmul")
 @given(st.data(), sides, sides, sides, dtypes)
 def test_linear(both_ways, data, m, k, n, dtype):

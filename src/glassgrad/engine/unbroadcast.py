@@ -26,7 +26,7 @@ def _sum_to(x: Array, shape: Shape) -> Array:
 
 
 def _cast(x: Array, dtype: np.dtype[Any]) -> Array:
-    return x.astype(dtype, copy=False)
+    return x if x.dtype == dtype else arrays.convert(x, dtype)
 
 
 # Broadcasting copies an element to many places, so its gradient is the sum over those places.

@@ -11,10 +11,43 @@ from typing import Any
 import numpy as np
 
 from glassgrad.engine import Edges, Node, Observer, Pass, Value, Variable
-from glassgrad.geometry import Key
-from glassgrad.ops.indexing import PUTS, SMALL, add_at, add_parts, index, is_small_part, view
+from glassgrad.geometry import Key, Shape
+from glassgrad.ops.indexing import (
+    PUTS,
+    SMALL,
+    add_at,
+    add_parts,
+    index,
+    is_small_part,
+    scatter_add,
+    view,
+)
+from glassgrad.ops.shaping import cat
 
 _ON_PARTS = {index, view, *PUTS}
+
+
+def _tiling(keys: Sequence[Key], shape: Shape) -> tuple[int, list[int]] | None:
+    """The axis and their order along it, if the keys are those of a `split`."""
+    axis = len(keys[0]) - 2
+    frame = (*[slice(None)] * axis, ...)
+    for key in keys:
+        if {*map(type, key[:-1])} != {slice} or key[-1] is not ... or key[:-2] + key[-1:] != frame:
+            return None
+    spans: list[Any] = [range(shape[axis])[key[axis]] for key in keys]
+    order, end = sorted(range(len(keys)), key=lambda at: spans[at].start), 0
+    for at in order:
+        if spans[at].step != 1 or spans[at].start != end:
+            return None
+        end += len(spans[at])
+    return (axis, order) if end == shape[axis] else None
+
+
+def _is_piece(node: Node) -> bool:
+    """Whether the node reads a small part, or a slice of at most half, of what is not small."""
+    whole = node.parents[0][1]
+    sliced = node.op is view and max(SMALL, 2 * math.prod(node.shape) - 1) < math.prod(whole.shape)
+    return sliced or is_small_part(node, whole)
 
 
 class Parts:
@@ -40,7 +73,12 @@ class Parts:
                 add_at(self.rest, key, values)
         elif self.parts:
             keys, values = zip(*self.parts, strict=True)
-            self.rest = add_parts(keys, self.shape, self.rest, *values)
+            if self.rest is None and len(keys) == 1:
+                self.rest = scatter_add(values[0], keys[0], self.shape)
+            elif self.rest is None and (tiling := _tiling(keys, self.shape)):
+                self.rest = cat(tiling[0], *[values[at] for at in tiling[1]])
+            else:
+                self.rest = add_parts(keys, self.shape, self.rest, *values)
         self.parts, self.waiting = [], 0
         return self.rest
 
@@ -54,7 +92,7 @@ class ByParts(Observer):
         if len(nodes := [node for node in order if node.op in _ON_PARTS]) < 2:
             return steps
         writes = {n for n in nodes if n.op in PUTS and math.prod(n.shape) > SMALL}
-        reads = {n for n in nodes if n.op not in PUTS and is_small_part(n, n.parents[0][1])}
+        reads = {n for n in nodes if n.op not in PUTS and _is_piece(n)}
         if len(reads) + len(writes) < 2 or any(node.note.captured for node in order):
             return steps
 

@@ -135,6 +135,37 @@ gelu = elementwise(
     x=lambda g, x: g * (normal_cdf(x) + _bounded(x) * _normal_density(x)),
 )
 
+_STEEPNESS, _BEND = math.sqrt(8 / math.pi), 0.044715
+
+
+def _tanh_gate(x: Value) -> Value:
+    return sigmoid(_STEEPNESS * x * (1 + _BEND * x * x))
+
+
+def _tanh_gelu_rule(g: Value, x: Value) -> Value:
+    gate = _tanh_gate(x := _bounded(x))
+    return g * gate * (1 + (1 - gate) * x * _STEEPNESS * (1 + 3 * _BEND * x * x))
+
+
+tanh_gelu = elementwise(
+    "gelu_by_tanh",
+    lambda x: np.maximum(x, -SATURATED) * _tanh_gate(_bounded(x)),
+    x=_tanh_gelu_rule,
+)
+
+
+def _huber(error: Any, delta: Any, divisor: Any) -> Any:
+    size = np.abs(error)
+    line = (size - delta / 2) * (delta / divisor)
+    return np.where(size > delta, line, error * (error / (2 * divisor)))
+
+
+def _huber_rule(g: Value, error: Value, delta: float, divisor: float) -> Value:
+    return g * np.where(np.abs(error) < delta, error / divisor, np.sign(error) * (delta / divisor))
+
+
+huber = elementwise("huber", quiet(_huber), error=_huber_rule, delta=SETTING, divisor=SETTING)
+
 # `noise` holds uniform 16-bit integers. An element survives where its noise reaches `cutoff`.
 dropout: Op = elementwise(
     "dropout",

@@ -59,7 +59,11 @@ div = elementwise(
     "div", quiet(operator.truediv), x=lambda g, y: g / y, y=lambda g, y, out: -g * out / y
 )
 remainder = Op(
-    "remainder", quiet(operator.mod), Kind.SCALES, x=lambda g: g, y=lambda g, x, y: -g * (x // y)
+    "remainder",
+    fused(quiet(np.remainder)),
+    Kind.SCALES,
+    x=lambda g: g,
+    y=fused(lambda g, x, y: -g * np.floor_divide(x, y)),
 )
 
 
@@ -80,9 +84,14 @@ def _base_rule(g: Value, x: Value, y: Value) -> Value:
     return g * y * lower
 
 
+_times_both = fused(lambda g, first, second: g * first * second)
+
+
 def _exponent_rule(g: Value, x: Value, out: Value) -> Value:
-    vanishing = (unwrap(x) == 0) | ((unwrap(x) == np.inf) & (unwrap(out) == 0))
-    return g * out * np.log(where(vanishing, out.dtype.type(1), x))
+    vanishing = np.equal(unwrap(x), 0)
+    if not all_finite(np.asarray(unwrap(x))):
+        vanishing = vanishing | ((unwrap(x) == np.inf) & (unwrap(out) == 0))
+    return _times_both(g, out, np.log(where(vanishing, out.dtype.type(1), x)))
 
 
 square = elementwise("square", lambda x: x * x, x=lambda g, x: g * (2 * x))
@@ -125,10 +134,9 @@ sin = elementwise("sin", quiet(np.sin), x=lambda g, x: g * np.cos(x))
 cos = elementwise("cos", quiet(np.cos), x=lambda g, x: -g * np.sin(x))
 asin = Op("asin", quiet(np.asin), Kind.SCALES, x=lambda g, x: g / np.sqrt((1 - x) * (1 + x)))
 acos = Op("acos", quiet(np.acos), Kind.SCALES, x=lambda g, x: -g / np.sqrt((1 - x) * (1 + x)))
-atan2 = Op(
+atan2 = elementwise(
     "atan2",
     np.arctan2,
-    Kind.SCALES,
     y=lambda g, y, x: g * _over_radius_squared(x, y, x),
     x=lambda g, y, x: -g * _over_radius_squared(y, y, x),
 )
@@ -152,7 +160,7 @@ absolute = elementwise("abs", np.abs, Kind.MASKS, x=lambda g, x: keep(g, x > 0) 
 
 
 def _stepwise(function: Callable[..., Any]) -> Op:
-    return Op(function.__name__, function, Kind.MASKS, x=lambda g: keep(g, np.False_))
+    return elementwise(function.__name__, function, Kind.MASKS, x=lambda g: keep(g, g < g))
 
 
 sign, floor, ceil, rint, trunc = map(_stepwise, (np.sign, np.floor, np.ceil, np.rint, np.trunc))
@@ -180,4 +188,20 @@ clamp = elementwise(
     x=lambda g, x, low, high: keep(g, (x >= low) & (x <= high) & (low < high)),
     low=lambda g, x, low, high: keep(g, (x < low) & (low <= high)),
     high=lambda g, x, low, high: keep(g, (x > high) | (low > high) | ((x == high) & (x == low))),
+)
+
+
+def _lerp(x: Any, end: Any, weight: Any) -> Any:
+    gap = end - x
+    # Starting from the nearer end gives that end exactly.
+    near = np.where(weight < 0.5, x + gap * weight, end - gap * (1 - weight))
+    return np.where(np.abs(gap) < np.inf, near, x * (1 - weight) + end * weight)
+
+
+lerp = elementwise(
+    "lerp",
+    quiet(_lerp),
+    x=lambda g, weight: g * (1 - weight),
+    end=lambda g, weight: g * weight,
+    weight=lambda g, x, end: g * (end - x),
 )

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad.arrays import filled
 from glassgrad.engine import SETTING, Kind, Op, Value
-from glassgrad.geometry import Array, Key, Shape
+from glassgrad.geometry import Along, Array, Key, Shape
 from glassgrad.kernels.dispatch import tuned
 from glassgrad.ops.elementwise import keep
 from glassgrad.ops.variants import JointOp
@@ -85,16 +86,23 @@ scatter_add: Op = Op(
     to=SETTING,
 )
 
+
+def _to_diagonal(g: Value, size: int, shape: Shape) -> Value:
+    key = ..., slice(None, None, size + 1)
+    return scatter_add(g, key, (*shape[:-2], size * size)).reshape(shape)
+
+
 # Of square matrices. Unlike indexing with arrays, it gives a view.
 diagonal = Op(
     "diagonal",
     lambda x, size: _apart(np.einsum("...ii->...i", x)),
     Kind.MASKS,
-    x=lambda g, size, shape: scatter_add(g, (..., np.arange(size), np.arange(size)), shape),
+    x=_to_diagonal,
     size=SETTING,
 )
 
 
+@tuned("lines.put", lambda x, values, key: x.size if type(key) is Along else 0)
 def _put(x: Array, values: Any, key: Key) -> Array:
     out = np.array(x)
     out[key] = values
@@ -112,9 +120,17 @@ def positions(shape: Shape, strides: Sequence[int], key: Key) -> Array:
 
 def _put_values_rule(g: Value, key: Key) -> Value:
     taken = index(g, key)
-    if not may_repeat(key):
+    if not may_repeat(key) or 0 in taken.shape:
         return taken
     # Of several writes to one place only the last has any effect.
+    if type(key) is Along:  # A write's number along the axis tells it from the others.
+        turns = np.indices(taken.shape, np.min_scalar_type(-max(taken.shape)), True)[key.axis]
+        turns = turns.astype(np.result_type(turns, np.float32))
+        return keep(taken, _index(_put(filled(g.shape, turns.flat[0]), turns, key), key) == turns)
+    # With one array in the key, its own repeats are the only ones.
+    (first, *more) = [part for part in key if type(part) is np.ndarray]
+    if not more and first.min() >= 0 and np.unique(first).size == first.size:
+        return taken
     places = positions(g.shape, [math.prod(g.shape[a + 1 :]) for a in range(g.ndim)], key)
     _, from_the_end = np.unique(places.ravel()[::-1], return_index=True)
     last = np.zeros(places.size, bool)

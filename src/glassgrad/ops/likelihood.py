@@ -17,7 +17,7 @@ from glassgrad.ops.variants import Untracked
 log_probability = Op(
     "log_of_probability",
     lambda p, exact, small: exact,
-    p=lambda g, p, small: keep(g, ~small) / (p + small),
+    p=fused(lambda g, p, small: keep(g, ~small) / (p + small)),
     exact=lambda g, small: keep(g, small),
     small=None,
 )

@@ -4,26 +4,28 @@ from collections.abc import Callable
 from typing import Any
 
 from glassgrad.arrays import count
-from glassgrad.engine import Value, Variable, unwrap
+from glassgrad.engine import Kind, Op, Value, Variable, unwrap
 from glassgrad.geometry import Axes
 from glassgrad.kernels.dispatch import fused
-from glassgrad.ops.elementwise import elementwise, power_of
+from glassgrad.ops.elementwise import power_of
 from glassgrad.ops.moments import WORTH_FUSING, moments, variance
 from glassgrad.ops.reductions import mean, total_of
 from glassgrad.ops.variants import JointOp
 
-affine = elementwise(
-    "affine",
-    lambda x, center, scale, shift: (x - center) * scale + shift,
-    x=lambda g, scale: g * scale,
-    center=lambda g, scale: -g * scale,
-    scale=lambda g, x, center: g * (x - center),
-    shift=lambda g: g,
-)
-
 
 def _weighted_distance(g: Value, x: Value, center: Value) -> Value:
     return g * (x - center)
+
+
+affine = Op(
+    "affine",
+    fused(lambda x, center, scale, shift: (x - center) * scale + shift),
+    Kind.SCALES,
+    x=fused(lambda g, scale: g * scale),
+    center=fused(lambda g, scale: -g * scale),
+    scale=fused(_weighted_distance),
+    shift=lambda g: g,
+)
 
 
 def _with_weighted_distance(g: Value, x: Value, center: Value) -> tuple[Value, Value]:
@@ -112,8 +114,8 @@ def _layer_norm(
 
 
 def _layer_norm_rule(
-    g: Value, x: Value, weight: Value, _: Value, center: Any, inverse: Any, eps: float, axes: Axes
-) -> tuple[Value, Value, Value]:
+    g: Value, x: Value, weight: Value, bias: Any, center: Any, inverse: Any, eps: float, axes: Axes
+) -> tuple[Value, ...]:
     formulas: Any = _PLAIN
     if isinstance(x, Variable):
         z = [layer_norm(x, 1.0, 0.0, center, inverse, eps, axes)]
@@ -123,9 +125,11 @@ def _layer_norm_rule(
     else:
         z, formulas = [x, center, inverse], _FUSED
     for_column, for_row, to_row = formulas
-    to_bias, to_weight = total_of(for_column, tuple(range(axes[0])), g, *z)
     mean_term, variance_term = total_of(for_row, axes, g, *z, weight)
     to_x = to_row(g, *z, weight, mean_term, variance_term, 1 / (count(x.shape, axes) or 1), inverse)
+    if type(weight) is type(bias) is float:
+        return (to_x,)
+    to_bias, to_weight = total_of(for_column, tuple(range(axes[0])), g, *z)
     last = x.shape[axes[0] :]
     return to_x, to_weight.reshape(last), to_bias.reshape(last)
 

@@ -1,9 +1,12 @@
 """Products of the elements along the last axis.
 
-No rule divides, so gradients are exact at zeros. A part of a product may also leave the dtype's
-range where the whole does not, so powers of two are taken out of the factors and put back last.
+A rule divides the result by a factor only where all the numbers are moderate. Otherwise it
+multiplies the other factors, which is exact at zeros. A part of a product may leave the dtype's
+range where the whole does not, so powers of two are then taken out and put back last.
 """
 
+import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +15,10 @@ import numpy as np
 from glassgrad.arrays import all_finite
 from glassgrad.engine import Op, Value, unwrap
 from glassgrad.geometry import Array
+from glassgrad.kernels.dispatch import fused
 from glassgrad.ops.elementwise import keep, quiet
 from glassgrad.ops.indexing import put
+from glassgrad.ops.reductions import cumsum
 from glassgrad.ops.scaling import ldexp
 
 
@@ -47,7 +52,22 @@ def _product_before(x: Value) -> Value:
     return cumprod(put(shifted, 1, (..., slice(1))))
 
 
-def _prod_rule(g: Value, x: Value) -> Value:
+_share_of = fused(lambda g, out, x: out / x * g)
+_divided = fused(operator.truediv)
+_weighted = fused(operator.mul)
+
+
+def _is_moderate(x: Value) -> bool:
+    """Whether x is an array in which nothing is 0, or near either end of the dtype's range."""
+    if type(x) is not np.ndarray:
+        return False
+    limit = math.sqrt(np.finfo(x.dtype).max)
+    return all_finite(x, limit) and all_finite(_divided(1, x), limit)
+
+
+def _prod_rule(g: Value, x: Value, out: Value) -> Value:
+    if _is_moderate(out) and all_finite(share := _share_of(g, out, x)):
+        return share
     factors, exponents, totals = _balanced(x)
     others = _product_before(factors) * _product_before(factors[..., ::-1])[..., ::-1]
     return ldexp(g * others, totals[..., -1:] - exponents)
@@ -60,8 +80,12 @@ def _times(factor: Value, g: Value) -> Value:
     return factor * g
 
 
-def _cumprod_rule(g: Value, x: Value) -> Value:
+def _cumprod_rule(g: Value, x: Value, out: Value) -> Value:
     """Element i gets the product before it, times `later[i] = g[i] + x[i + 1] * later[i + 1]`."""
+    if _is_moderate(out) and _is_moderate(g + (g == 0)):
+        later = cumsum(_weighted(g, out)[..., ::-1], x.ndim - 1)[..., ::-1]
+        if all_finite(share := _divided(later, x)):
+            return share
     factors, exponents, totals = _balanced(x)
     # `later` is kept in units of the largest result that adds to it, up to the next zero.
     apart = (np.ptp(totals) + 1 if totals.size else 0) * np.cumsum(unwrap(x) == 0, -1)

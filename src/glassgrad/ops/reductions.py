@@ -1,7 +1,7 @@
 """Ops that combine elements along axes. The reduced axes stay in the result, with size 1."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,24 @@ def largest(x: Array, axes: Axes) -> Array:
     return peaks
 
 
+_formula_of = functools.cache(fused)
+
+
+@tuned("sums.in_stages")
+def in_stages(stages: Sequence[Any], last: Callable[..., Any], axes: Axes, *operands: Any) -> Any:
+    """Formulas with a reduction over `axes` after each, which a kernel does in one pass.
+
+    A stage is a formula and `np.add` or `np.maximum`. Each formula after the first, and then
+    `last`, takes the values of the one before and their reduction, ahead of the operands.
+    """
+    earlier: Any = ()
+    for formula, combine in stages:
+        values = _formula_of(formula)(*earlier, *operands)
+        reduced = sum_of(identity, axes, values) if combine is np.add else largest(values, axes)
+        earlier = values, reduced
+    return _formula_of(last)(*earlier, *operands)
+
+
 def _to_winners(share: Value, x: Any, out: Any) -> Value:
     return keep(share, (x == out) | (x != x))
 
@@ -89,17 +107,42 @@ def _reverse(x: Value, axis: int) -> Value:
     return index(x, (*(slice(None),) * axis, slice(None, None, -1)))
 
 
-def order(x: Array, axis: int, descending: bool) -> Array:
+def _rising(x: Array, axis: int) -> Any:
+    if x.dtype != np.float32 or not 32 < x.shape[axis] < 2**32:
+        return x.argsort(axis, stable=True)
+    # Sorting integers that hold a value above its place is many times quicker than a stable sort.
+    x = np.ascontiguousarray(np.moveaxis(x, axis, -1))
+    bits = x.view(np.int32)
+    sizes = np.minimum(bits & 0x7FFFFFFF, 0x7F800001)  # Every NaN is just beyond infinity.
+    keys = (sizes * (1 - 2 * (x < 0).view(np.int8))).astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(x.shape[-1])
+    keys.sort()
+    keys &= 2**32 - 1
+    return np.moveaxis(keys, -1, axis)
+
+
+def order(x: Array, axis: int, descending: bool) -> Any:
     """The places that would sort x. Equal elements keep their order, and NaN counts as largest."""
     if not descending:
-        return x.argsort(axis, stable=True)
-    from_the_end = _reverse(x, axis).argsort(axis, stable=True)
-    places: Array = x.shape[axis] - 1 - _reverse(from_the_end, axis)
+        return _rising(x, axis)
+    return x.shape[axis] - 1 - _reverse(_rising(_reverse(x, axis), axis), axis)
+
+
+def middle(x: Array, axis: int) -> Array:
+    """The place that `order` has in the middle, or that of the first NaN, without sorting."""
+    rank = (x.shape[axis] - 1) // 2
+    value = np.partition(x, rank, axis).take([rank], axis)
+    found, missing = x == value, x != x
+    if missing.any() or np.count_nonzero(found) > value.size:  # Ties keep their order.
+        found &= found.cumsum(axis) > rank - np.count_nonzero(x < value, axis, keepdims=True)
+    found = np.where(missing.any(axis, keepdims=True), missing, found) if missing.any() else found
+    places: Array = found.argmax(axis, keepdims=True)
     return places
 
 
 @tuned("lines.top")
-def top(x: Array, axis: int, k: int, largest: bool) -> Array:
+def top(x: Array, axis: int, k: int, largest: bool) -> Any:
     return order(x, axis, largest).take(np.arange(k), axis)
 
 

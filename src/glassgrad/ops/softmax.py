@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from glassgrad.arrays import all_finite, identity, sum_of
-from glassgrad.engine import SETTING, Op, Value, unwrap
+from glassgrad.engine import SETTING, Op, Value, Variable, unwrap
 from glassgrad.geometry import Array, Axes
 from glassgrad.kernels.dispatch import fused
 from glassgrad.ops.elementwise import quiet, where
-from glassgrad.ops.reductions import largest, total, total_of
+from glassgrad.ops.reductions import in_stages, largest, total
 
-_shifted_exp = fused(lambda x, shift: np.exp(x - shift))
 _subtract_both = fused(lambda x, first, second: x - first - second)
-_divide = fused(operator.truediv)
 
 
 def _peak(x: Array, axes: Axes) -> Any:
@@ -47,11 +45,39 @@ def _with_peak(x: Array, axes: Axes) -> tuple[Array, Array]:
     return _at_the_limit(x, alone, peak), np.where(alone, 0, peak)
 
 
+def _scores(bias: Any, x: Any, scale: Any) -> Any:
+    """Filling, unlike adding, also hides a NaN."""
+    return np.where(bias == -np.inf, -np.inf, x * scale + bias)
+
+
+def _exponentials(scores: Any, peak: Any, *_: Any) -> Any:
+    return np.exp(scores - peak)
+
+
+def _normalized(weights: Any, total: Any, *_: Any) -> Any:
+    return weights / total
+
+
+_WEIGHING = (_exponentials, np.add)
+_PLAIN, _MASKED = (((first, np.maximum), _WEIGHING) for first in (identity, _scores))
+
+
 @quiet
-def _softmax(x: Array, axes: Axes) -> Array:
-    weights = _shifted_exp(*_with_peak(x, axes))
-    result: Array = _divide(weights, sum_of(identity, axes, weights))
-    return result
+def _softmax(x: Array, axes: Axes) -> Any:
+    out = in_stages(_PLAIN, _normalized, axes, x) if x.size else x
+    if all_finite(out):
+        return out
+    return in_stages(_PLAIN, _normalized, axes, _with_peak(x, axes)[0])
+
+
+@quiet
+def _masked_softmax(x: Array, bias: Array, scale: float) -> Any:
+    axes = (x.ndim - 1,)
+    out = in_stages(_MASKED, _normalized, axes, bias, x, scale) if x.size else x
+    if all_finite(out):
+        return out
+    blind = np.all(np.broadcast_to(bias, x.shape) == -np.inf, axes, keepdims=True)
+    return np.where(blind, 0, _softmax(_scores(bias, x, scale), axes))
 
 
 @quiet
@@ -67,8 +93,21 @@ def _logsumexp(x: Array, axes: Axes) -> Any:
 
 
 _product = fused(operator.mul)
-_softmax_slope = fused(lambda g, out, inner: out * (g - inner))
 _log_softmax_slope = fused(lambda g, out, summed: g - np.exp(out) * summed)
+
+
+def _weighted(g: Value, out: Value, _: float) -> Value:
+    return g * out
+
+
+def _softmax_slope(_: Value, inner: Value, g: Value, out: Value, scale: float) -> Value:
+    return out * (g - inner) * scale
+
+
+def _softmax_rule(g: Value, out: Value, axes: Axes, scale: float) -> Value:
+    if isinstance(g, Variable):
+        return _softmax_slope(None, total(g * out, axes, None), g, out, scale)
+    return in_stages(((_weighted, np.add),), _softmax_slope, axes, g, out, scale)
 
 
 def _logsumexp_rule(g: Value, x: Value, out: Value, axes: Axes) -> Value:
@@ -78,10 +117,15 @@ def _logsumexp_rule(g: Value, x: Value, out: Value, axes: Axes) -> Value:
 
 
 softmax: Op = Op(
-    "softmax",
-    _softmax,
-    x=lambda g, out, axes: _softmax_slope(g, out, total_of(operator.mul, axes, g, out)),
-    axes=SETTING,
+    "softmax", _softmax, x=lambda g, out, axes: _softmax_rule(g, out, axes, 1), axes=SETTING
+)
+# The softmax of `x * scale + bias` along the last axis. A row whose bias is all -inf gives zeros.
+masked_softmax = Op(
+    "masked_softmax",
+    _masked_softmax,
+    x=lambda g, out, scale: _softmax_rule(g, out, (out.ndim - 1,), scale),
+    bias=lambda g, out: _softmax_rule(g, out, (out.ndim - 1,), 1),
+    scale=SETTING,
 )
 log_softmax = Op(
     "log_softmax",

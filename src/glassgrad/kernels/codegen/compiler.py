@@ -26,9 +26,10 @@ from glassgrad.kernels.codegen import lanes
 from glassgrad.kernels.codegen.cache import cache_for
 from glassgrad.kernels.dispatch import CompileError
 
-# What a kernel's arguments can be besides `int`: arrays of the kernel's dtype, arrays of int64,
-# and a Python object that is fixed when the kernel is compiled.
+# What a kernel's arguments can be besides `int`: arrays of the kernel's dtype, of float64 and of
+# int64, and a Python object that is fixed when the kernel is compiled.
 Floats = Annotated[Any, "floats"]
+Doubles = Annotated[Any, "doubles"]
 Table = Annotated[Any, "table"]
 Fixed = Annotated[Any, "fixed"]
 
@@ -144,6 +145,7 @@ def kernel(arguments: type) -> Callable[[Callable[..., None]], Callable[..., int
             kinds = {
                 int: types.int64,
                 Floats: types.CPointer(numba.from_dtype(dtype)),
+                Doubles: types.CPointer(types.float64),
                 Table: types.CPointer(types.int64),
                 Fixed: fixed_type(repr(fixed), fixed),
             }

@@ -2,13 +2,14 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from glassgrad.kernels.codegen.lanes import UFUNCS, Cell, Lanes, select, when
+from glassgrad.kernels.codegen.lanes import FUSES, UFUNCS, Cell, Lanes, select, when
 
 # ln 2 as a short number, whose product with an exponent is exact, and the remainder.
 _LN2_HIGH = 355 / 512
@@ -115,6 +116,46 @@ def _wave(x: Lanes, name: str, shift: float) -> Any:
     return result.now
 
 
+def atan2(y: Lanes, x: Lanes) -> Any:
+    rise, run = np.abs(y), np.abs(x)
+    slope = select(rise == run, x.like(rise > 0), np.minimum(rise, run) / np.maximum(rise, run))
+    # Turned back by 45°, a steep slope is small enough for the series too.
+    steep = slope > math.tan(math.pi / 8)
+    t = select(steep, (slope - 1) / (slope + 1), slope)
+    terms = 9 if x.dtype == np.float32 else 21
+    angle = t * _polynomial(t * t, [(-1) ** k / (2 * k + 1) for k in range(terms)])
+    angle = select(steep, angle + math.pi / 4, angle)
+    angle = select(rise > run, math.pi / 2 - angle, angle)
+    return select(x.bits() < 0, math.pi - angle, angle).apply("copysign", y)
+
+
+def _fmod(x: Lanes, y: Lanes) -> Any:
+    """Exact, with the sign of x."""
+    size, unit = np.abs(x), np.abs(y)
+    times = (size / unit).apply("floor")
+    rest = (-times).apply("fma", unit, size)
+    result = Cell(select(rest < 0, rest + unit, rest).apply("copysign", x))
+    with when((~((times < 2.0 ** np.finfo(x.dtype).nmant) & (unit < np.inf))).any()):
+        result.now = x.fmod(y)
+    return result.now
+
+
+def _floored_division(x: Lanes, y: Lanes) -> tuple[Any, Any]:
+    """`divmod`, as Python has it, and NumPy's results for a divisor of 0."""
+    rest = _fmod(x, y) if FUSES else x.fmod(y)
+    past = ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0))
+    whole = (nearly := (x - rest) / y - past).apply("floor")
+    quotient = (whole + (nearly - whole > 0.5)).apply("copysign", x / y)
+    return select(y == 0, x / y, quotient), select(past, rest + y, rest).apply("copysign", y)
+
+
 def teach_numpy_functions() -> None:
     UFUNCS.update({np.exp: exp, np.expm1: expm1, np.tanh: tanh, np.log: log, np.log1p: log1p})
     UFUNCS.update({np.sin: lambda x: _wave(x, "sin", 0), np.cos: lambda x: _wave(x, "cos", 0.5)})
+    UFUNCS.update(
+        {np.arctan2: atan2, np.sign: lambda x: select(x != x, x, x.like(x > 0) - (x < 0))}
+    )
+    UFUNCS[np.floor_divide] = lambda x, y: _floored_division(x, y)[0]
+    UFUNCS[np.remainder] = lambda x, y: _floored_division(x, y)[1]
+    for rounding in np.floor, np.ceil, np.trunc, np.rint:
+        UFUNCS[rounding] = operator.methodcaller("apply", rounding.__name__)

@@ -156,6 +156,7 @@ class Lanes(Traced):
     __sub__, __rsub__ = _arithmetic("fsub", "contract")
     __mul__, __rmul__ = _arithmetic("fmul", "contract")
     __truediv__, __rtruediv__ = _arithmetic("fdiv")
+    fmod, _ = _arithmetic("frem")  # one lane at a time, in the C library
     __lt__, __le__, __gt__, __ge__ = _comparisons("fcmp_ordered", "<", "<=", ">", ">=")
     __eq__ = _comparisons("fcmp_ordered", "==")[0]
     __ne__ = _comparisons("fcmp_unordered", "!=")[0]

@@ -32,6 +32,9 @@ class Reducer(NamedTuple):
     neutral: float
 
 
+SUM, LARGEST = Reducer(np.add, 0), Reducer(np.maximum, -np.inf)
+
+
 class Program(NamedTuple):
     """What a kernel is compiled for. With a reducer, each task leaves its own partial results."""
 
@@ -43,9 +46,11 @@ class Program(NamedTuple):
     # Whether the results after the first are an optimiser's running means. Those would decay into
     # subnormals and stay there, at many times the usual cost, so they are stored as 0 instead.
     updating: bool = False
+    # Formulas that go along each row first, as in `ops.reductions.in_stages`.
+    stages: tuple[tuple[Formula, Any], ...] = ()
 
-    def apply(self, operands: Sequence[Any], count: Any) -> Any:
-        return self.formula(*[self._read(operand, count) for operand in operands])
+    def apply(self, operands: Sequence[Any], count: Any, *earlier: Any) -> Any:
+        return self.formula(*earlier, *[self._read(operand, count) for operand in operands])
 
     def _read(self, operand: Any, count: Any) -> Any:
         if not isinstance(operand, Pointer):
@@ -74,25 +79,48 @@ def _along_row(operand: Any, strides: Any, block: Any, row: Any, width: int) -> 
     return lambda column: start + column * to_column
 
 
+def _include(total: Cell, term: Lanes, count: Any, reducer: Reducer) -> None:
+    if count is not None:
+        term = select(lanes.first_lanes(count, lanes.lanes_in(term.dtype)), term, reducer.neutral)
+    total.now = reducer.combine(total.now, term)
+
+
 @traced
 def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, right: Any) -> None:
     program, table, *arrays = args
     width, inputs = lanes.lanes_in(program.dtype), len(program.operands)
     strides = [[table[4 + 3 * at + side] for side in range(3)] for at in range(len(arrays))]
 
-    def results_of(row: Any) -> Any:
+    def results_of(row: Any, stage: Program = program, reduced: Any = None) -> Any:
         places = [_along_row(arrays[at], strides[at], block, row, width) for at in range(inputs)]
         for at, count in vectors(left, right, width):
-            yield at, count, _listed(program.apply([place(at) for place in places], count))
+            earlier = () if reduced is None else (place_of(0, row, at).load(count), reduced)
+            yield at, count, _listed(stage.apply([place(at) for place in places], count, *earlier))
+
+    def place_of(result: int, row: Any, column: Any) -> Any:
+        to_block, to_row, _ = strides[inputs + result]
+        return arrays[inputs + result] + (block * to_block + row * to_row) + column
+
+    def stages_of(row: Any) -> Any:
+        """Each leaves its values in the result's row, and its reduction for the next."""
+        reduced = None
+        for formula, combine in program.stages:
+            reducer = SUM if combine is np.add else LARGEST
+            total = Cell(Lanes.full(reducer.neutral, program.dtype))
+            for at, count, (term,) in results_of(row, program._replace(formula=formula), reduced):
+                place_of(0, row, at).store(term, count)
+                _include(total, term, count, reducer)
+            reduced = total.now.reduce(combine)
+        return reduced
 
     if program.reducer is None:
         tiny = float(np.finfo(program.dtype).tiny)
         for row in span(top, bottom):
-            for at, count, results in results_of(row):
+            for at, count, results in results_of(row, program, stages_of(row)):
                 if program.updating:
                     results = results[0], *[select(np.abs(x) < tiny, 0, x) for x in results[1:]]
-                for out, steps, x in zip(arrays[inputs:], strides[inputs:], results, strict=True):
-                    (out + (block * steps[0] + row * steps[1]) + at).store(x, count)
+                for number, result in enumerate(results):
+                    place_of(number, row, at).store(result, count)
         return
 
     combine = program.reducer.combine
@@ -103,9 +131,7 @@ def _walk(args: Any, task: Any, block: Any, top: Any, bottom: Any, left: Any, ri
             totals = [Cell(neutral) for _ in partials]
             for _, count, terms in results_of(row):
                 for total, term in zip(totals, terms, strict=True):
-                    if count is not None:
-                        term = select(lanes.first_lanes(count, width), term, neutral)
-                    total.now = combine(total.now, term)
+                    _include(total, term, count, program.reducer)
             for partial, total in zip(partials, totals, strict=True):
                 partial[row - top] = total.now.reduce(combine)
     else:
@@ -163,7 +189,11 @@ def _trace(program: Program, kinds: Sequence[Any]) -> tuple[Any, Any]:
     signature = ir.FunctionType(ir.VoidType(), [context.get_value_type(kind) for kind in kinds])
     function = ir.Function(ir.Module(), signature, "formula")
     with global_compiler_lock, lanes.writing(ir.IRBuilder(function.append_basic_block())):
-        given = program.apply([lanes.traced_value(arg) for arg in function.args], None)
+        operands, earlier = [lanes.traced_value(arg) for arg in function.args], list[Any]()
+        for formula, combine in program.stages:
+            term = program._replace(formula=formula).apply(operands, None, *earlier)
+            earlier = [term, term.reduce(combine)]
+        given = program.apply(operands, None, *earlier)
     if not all(isinstance(result, Lanes) for result in _listed(given)):
         raise TypeError("A kernel's results are floats that depend on its operands.")
     return function, given
@@ -186,7 +216,7 @@ def compile_program(program: Program) -> tuple[int, int] | None:
     # an edit to anything that a formula calls makes a new one.
     results = [result.value.get_reference() for result in _listed(given)]
     fixed = fixed_type(
-        hashlib.sha256(f"{function}{results}{program[1:]}".encode()).hexdigest(), program
+        hashlib.sha256(f"{function}{results}{program[1:-1]}".encode()).hexdigest(), program
     )
     outs = [_kind(program.dtype)] * len(results)
     arguments = types.Tuple([fixed, types.CPointer(types.int64), *kinds, *outs])

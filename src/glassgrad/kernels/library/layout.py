@@ -8,7 +8,7 @@ import numpy as np
 
 from glassgrad.geometry import Array, Shape
 from glassgrad.kernels.codegen.compiler import Floats, Table, kernel, traced
-from glassgrad.kernels.codegen.lanes import Int, Lanes, Pointer, least, span, vectors, when
+from glassgrad.kernels.codegen.lanes import Int, Lanes, Pointer, least, select, span, vectors, when
 from glassgrad.kernels.runtime import memory
 from glassgrad.kernels.runtime.plans import remembered
 from glassgrad.kernels.runtime.threads import launch
@@ -101,7 +101,17 @@ def _copy_piece(p: Copy, piece: Any) -> None:
     step: Any = p.source_column
     down: Any = p.source_row
     contiguous = (step > 0) & (step < 2)
-    transposed = ~contiguous & (down > 0) & (down < 2)
+    transposed = ~contiguous & (down > 0) & (down < 2) & (least(rows, columns) > 2)
+    flat, backward = (step > -1) & (step < 1) & ~transposed, (step > -2) & (step < 0) & ~transposed
+    with when(flat):
+        for row in span(0, rows):
+            for at, count in vectors(0, columns, lanes):
+                (target + row * p.target_row + at).store((source + row * down).splat(), count)
+    whole = select(backward, columns // lanes * lanes, 0)
+    for row in span(0, select(backward, rows, 0)):
+        for at in span(0, whole, lanes):
+            values = (source + (row * down - at - (lanes - 1))).load()
+            (target + row * p.target_row + at).store(values.shuffle(values, [*range(lanes)][::-1]))
     with when(contiguous):
         for row in span(0, rows):
             for at, count in vectors(0, columns, lanes):
@@ -114,9 +124,9 @@ def _copy_piece(p: Copy, piece: Any) -> None:
                 for line, values in enumerate(tile):
                     with when(row + line < rows):
                         (target + (row + line) * p.target_row + at).store(values, columns - at)
-    with when(~contiguous & ~transposed):
+    with when(~contiguous & ~transposed & ~flat):
         for row in span(0, rows):
-            for at in span(0, columns):
+            for at in span(whole, columns):
                 target[row * p.target_row + at] = (source + row * down + at * step).splat()
 
 
@@ -171,6 +181,10 @@ def contiguous(x: Array) -> Array:
 
 def copy(x: Array) -> Array:
     return copy_as(x, dense_strides(x.shape, memory_order(x.strides), x.itemsize))
+
+
+def filled(shape: Shape, value: Array) -> Array | None:
+    return copy_as(np.broadcast_to(value, shape)) if usable(value) else None
 
 
 def reshape(x: Array, to: Shape) -> Array:

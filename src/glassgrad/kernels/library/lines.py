@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glassgrad.geometry import Array, Shape
-from glassgrad.kernels.codegen.compiler import Floats, Table, inlined, kernel
+from glassgrad.geometry import Along, Array, Shape
+from glassgrad.kernels.codegen.compiler import Doubles, Floats, Table, inlined, kernel
+from glassgrad.kernels.dispatch import get_num_threads
 from glassgrad.kernels.library import layout
 from glassgrad.kernels.library.layout import TASK_SIZE
-from glassgrad.kernels.library.sums import LONGEST_RUN
 from glassgrad.kernels.runtime import memory
 from glassgrad.kernels.runtime.threads import launch
 
-INT64 = np.dtype(np.int64)
+INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 MOST_KEPT = 64  # beyond this, sorting is quicker than inserting
 
 
@@ -23,11 +23,12 @@ class Lines(NamedTuple):
     values: Floats
     out: Floats
     places: Table
+    sums: Doubles  # for each thread, room for a line
     length: int
     kept: int
     lines: int
     lines_a_task: int
-    largest: int
+    choice: int  # of top k: the largest; of the others that have places: all lines share them
 
 
 class Lined:
@@ -40,28 +41,38 @@ class Lined:
     def __call__(self, array: Array) -> Array:
         return layout.contiguous(array.transpose(self.order))
 
+    def table(self, places: Array) -> Array:
+        places = places.astype(INT64, copy=False)
+        return self(places) if places.ndim > 1 else layout.contiguous(places)
+
     def _resized(self, length: int) -> Shape:
         return (*self.shape[: self.axis], length, *self.shape[self.axis + 1 :])
 
     def fits(self, shape: Shape) -> bool:
-        return shape == self._resized(shape[self.axis] or 1)
+        return len(shape) == len(self.shape) and shape == self._resized(shape[self.axis] or 1)
 
     def empty(self, length: int, dtype: np.dtype[Any]) -> Array:
         shape = self._resized(length)
         return memory.empty(shape, dtype, layout.dense_strides(shape, self.order, dtype.itemsize))
 
     def run(
-        self, body: Any, arrays: tuple[Any, ...], length: int, kept: int, largest: int = 0
+        self, body: Any, arrays: tuple[Any, ...], length: int, kept: int, choice: int = 0
     ) -> None:
         lines, per_task = math.prod(self._resized(1)), -(-TASK_SIZE // max(length, kept))
-        launch(
-            body(self.dtype), -(-lines // per_task), *arrays, length, kept, lines, per_task, largest
-        )
+        tasks, team = -(-lines // per_task), get_num_threads()
+        sums = memory.empty((min(team, tasks), length), FLOAT64) if body is _scatter_add else 0
+        sizes = length, kept, lines, per_task, choice
+        launch(body(self.dtype), tasks, *arrays, sums, *sizes, team=team)
 
 
 @inlined
 def _lines_of(p: Any, task: int) -> range:
     return range(task * p.lines_a_task, min((task + 1) * p.lines_a_task, p.lines))
+
+
+@inlined
+def _place(p: Any, line: int, at: int) -> Any:
+    return p.places[at if p.choice else line * p.kept + at]
 
 
 @kernel(Lines)
@@ -87,16 +98,17 @@ def cumsum(x: Array, axis: int) -> Array | None:
 def _gather(task: int, thread: int, args: Any) -> None:
     p = args[0]
     for line in _lines_of(p, task):
-        for at in range(line * p.kept, (line + 1) * p.kept):
-            p.out[at] = p.values[line * p.length + p.places[at]]
+        for at in range(p.kept):
+            p.out[line * p.kept + at] = p.values[line * p.length + _place(p, line, at)]
 
 
 def gather(x: Array, axis: int, places: Array) -> Array | None:
-    lined, kept = Lined(x, axis), places.shape[axis]
-    if not layout.usable(x) or not lined.fits(places.shape):
+    """Here and below, a vector of `places` serves every line."""
+    lined = Lined(x, axis)
+    if not layout.usable(x) or not ((shared := places.ndim == 1) or lined.fits(places.shape)):
         return None
-    out = lined.empty(kept, x.dtype)
-    lined.run(_gather, (lined(x), out, lined(places.astype(INT64))), x.shape[axis], kept)
+    out = lined.empty(kept := places.shape[0 if shared else axis], x.dtype)
+    lined.run(_gather, (lined(x), out, lined.table(places)), x.shape[axis], kept, shared)
     return out
 
 
@@ -104,18 +116,42 @@ def gather(x: Array, axis: int, places: Array) -> Array | None:
 def _scatter_add(task: int, thread: int, args: Any) -> None:
     p = args[0]
     for line in _lines_of(p, task):
-        for at in range(line * p.length, (line + 1) * p.length):
-            p.out[at] = 0
-        for at in range(line * p.kept, (line + 1) * p.kept):
-            p.out[line * p.length + p.places[at]] += p.values[at]
+        own = thread * p.length
+        for at in range(p.length):
+            p.sums[own + at] = 0
+        for at in range(p.kept):
+            p.sums[own + _place(p, line, at)] += p.values[line * p.kept + at]
+        for at in range(p.length):
+            p.out[line * p.length + at] = p.sums[own + at]
 
 
 def scatter_add(values: Array, axis: int, places: Array, shape: Shape) -> Array | None:
-    lined, kept = Lined(values, axis), places.shape[axis]
-    if values.shape != places.shape or not lined.fits(shape) or kept > LONGEST_RUN:
+    lined, kept, shared = Lined(values, axis), values.shape[axis], places.ndim == 1
+    if not (shared or values.shape == places.shape) or not lined.fits(shape):
         return None
     out = lined.empty(shape[axis], values.dtype)
-    lined.run(_scatter_add, (lined(values), out, lined(places.astype(INT64))), shape[axis], kept)
+    lined.run(_scatter_add, (lined(values), out, lined.table(places)), shape[axis], kept, shared)
+    return out
+
+
+@kernel(Lines)
+def _put(task: int, thread: int, args: Any) -> None:
+    p = args[0]
+    for line in _lines_of(p, task):
+        for at in range(p.kept):
+            p.out[line * p.length + _place(p, line, at)] = p.values[line * p.kept + at]
+
+
+def put(x: Array, values: Any, key: Any) -> Array | None:
+    """For an `Along`."""
+    if type(key) is not Along or not layout.usable(x):
+        return None
+    lined, places = Lined(x, key.axis), key[key.axis]
+    if not lined.fits(places.shape):
+        return None
+    values = np.broadcast_to(np.asarray(values, x.dtype), places.shape)
+    out = layout.copy_into(lined.empty(length := x.shape[key.axis], x.dtype), x)
+    lined.run(_put, (lined(values), out, lined.table(places)), length, places.shape[key.axis])
     return out
 
 
@@ -134,10 +170,10 @@ def _top_places(task: int, thread: int, args: Any) -> None:
         worst = p.values[start]
         for at in range(p.length):
             value = p.values[start + at]
-            if at < p.kept or _beats(value, worst, p.largest):
+            if at < p.kept or _beats(value, worst, p.choice):
                 slot = last = first + min(at, p.kept - 1)
                 while slot > first and _beats(
-                    value, p.values[start + p.places[slot - 1]], p.largest
+                    value, p.values[start + p.places[slot - 1]], p.choice
                 ):
                     p.places[slot] = p.places[slot - 1]
                     slot -= 1

@@ -10,12 +10,21 @@ import numpy as np
 
 from glassgrad.geometry import Array, DType
 from glassgrad.kernels.codegen.compiler import Table, call, kernel, traced
-from glassgrad.kernels.codegen.lanes import span
+from glassgrad.kernels.codegen.lanes import lanes_in, span
 from glassgrad.kernels.codegen.loops import Program, compile_program
 from glassgrad.kernels.codegen.sharing import MOST_WORDS, to_address, to_pointer
 from glassgrad.kernels.dispatch import get_num_threads
 from glassgrad.kernels.library import layout
-from glassgrad.kernels.library.contraction import FEW_ROWS, TASK_WORK, Job, product, tabulate
+from glassgrad.kernels.library.contraction import (
+    FEW_ROWS,
+    TASK_WORK,
+    TILE_ROWS,
+    WIDEST,
+    Job,
+    cuts,
+    product,
+    tabulate,
+)
 from glassgrad.kernels.library.layout import offsets
 from glassgrad.kernels.runtime import memory
 from glassgrad.kernels.runtime.plans import remembered
@@ -75,18 +84,31 @@ def _band(from_x: Array, size: int) -> tuple[int, int]:
 
 
 @remembered
-def _plan_product(batch: int, k: int, n: int, height: int, adding: bool) -> Any:
+def _plan_product(batch: int, k: int, n: int, height: int, adding: bool, dtype: DType) -> Any:
+    """For a b whose strips follow one another in memory: how wide those are, and the plan."""
+    vectors = min(WIDEST, WIDEST - 1, key=lambda wide: -height % TILE_ROWS[wide])
+    strips = cuts(n, -(-n // (vectors * lanes_in(dtype))), lanes_in(dtype))
+    width = vectors * lanes_in(dtype)
     tasks = [
-        [Job(min(height, batch - top), n, k, rows=top, accumulate=adding)]
-        for top in range(0, batch, height)
+        [
+            Job(m, columns, k, 0, number * k * width, left, top, left, adding)
+            for number, (left, columns) in enumerate(strips)
+        ]
+        for top, m in cuts(batch, batch, height)
     ]
-    return tabulate(offsets((batch, k)), offsets((k, 1)), offsets((batch, n)), tasks, n)
+    tables = offsets((batch, k)), offsets((k, 1)), offsets((batch, n))
+    plan = tabulate(*tables, tasks, width)
+    return strips, width, plan._replace(b_size=len(strips) * k * width)
 
 
 def _product(a: Array, b: Array, out: Array, bias: Any, height: int, adding: bool) -> Call:
-    plan = _plan_product(a.shape[1], len(b), b.shape[1], height, adding)
+    """b is read at every step, so it is worth laying out in the order of reading."""
+    strips, width, plan = _plan_product(a.shape[1], len(b), b.shape[1], height, adding, a.dtype)
+    panels = layout.zeros((len(strips), len(b), width), a.dtype)
+    for panel, (left, columns) in zip(panels, strips, strict=True):
+        layout.copy_into(panel[:, :columns], b[:, left : left + columns])
     biases = (0, 0) if bias is None else (layout.contiguous(bias), 1)
-    return Call(product(a.dtype, False), (a, layout.contiguous(b), out, *biases, *plan, 0))
+    return Call(product(a.dtype, False), (a, panels.ravel(), out, *biases, *plan, 0))
 
 
 def _compiled(formula: Any, dtype: DType, count: int) -> tuple[int, int]:

@@ -106,6 +106,8 @@ def take(x: Array, key: tuple[Any, ...]) -> Array | None:
     if not (found := _one_index(key, x.shape)) or found[1].ndim != 1:
         return None
     axis, places = found
+    if x.strides[axis] == x.itemsize and x.ndim > 1:
+        return lines.gather(x, axis, places)
     count = len(places)
     return blend(x, axis, Terms(places, np.arange(count), np.ones(count), x.shape[axis], count))
 
@@ -130,6 +132,8 @@ def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | No
     before, places, after = shape[:axis], index.ravel(), shape[axis + 1 :]
     if values.shape != before + index.shape + after:
         return None
+    if index.ndim == 1 and values.strides[axis] == values.itemsize and values.ndim > 1:
+        return lines.scatter_add(values, axis, places, shape)
     count = len(places)
     terms = Terms(np.arange(count), places, np.ones(count), count, shape[axis])
     return blend(values.reshape(*before, count, *after), axis, terms)

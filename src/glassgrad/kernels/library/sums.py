@@ -9,7 +9,7 @@ import numpy as np
 from glassgrad.geometry import Array, Shape
 from glassgrad.kernels.codegen import lanes
 from glassgrad.kernels.codegen.compiler import Floats, Table, kernel, traced
-from glassgrad.kernels.codegen.loops import Formula, Program, Reducer, compile_program
+from glassgrad.kernels.codegen.loops import LARGEST, SUM, Formula, Program, Reducer, compile_program
 from glassgrad.kernels.library import layout, walks
 from glassgrad.kernels.library.layout import TASK_SIZE
 from glassgrad.kernels.library.walks import Description, Walk, describe
@@ -17,8 +17,6 @@ from glassgrad.kernels.runtime import memory
 from glassgrad.kernels.runtime.plans import remembered
 from glassgrad.kernels.runtime.threads import launch
 
-SUM = Reducer(np.add, 0)
-LARGEST = Reducer(np.maximum, -np.inf)
 LONGEST_RUN = 256  # terms added one after another, which bounds the rounding error
 
 
@@ -87,6 +85,37 @@ def sum_of(formula: Formula, axes: Shape, *operands: Any) -> Any:
 
 def largest(x: Array, axes: Shape) -> Any:
     return _prepare(LARGEST, _same, axes, describe([x]))([x])
+
+
+@remembered
+def _prepare_stages(
+    stages: Any, last: Formula, axes: Shape, described: tuple[Description, ...]
+) -> Callable[[Sequence[Any]], Any]:
+    dtype = walks.common_dtype(described)
+    if dtype is None or (walk := Walk(described, axes)).sides is None:
+        return lambda _: None
+    blocks, rows, columns = walk.sides
+    # The reduced axes must be the columns, and those alone.
+    if columns.out or math.prod(walk.kept) != blocks.size * rows.size:
+        return lambda _: None
+    program = Program(last, dtype, walks.operand_dtypes(described), None, False, stages=stages)
+    if columns.size > LONGEST_RUN * lanes.lanes_in(dtype) or not (made := compile_program(program)):
+        return lambda _: None
+    height, steps = -(-TASK_SIZE // columns.size), (rows.size * columns.size, columns.size, 1)
+    table = walks.table(walk.sides, (height, columns.size), steps, 1)
+    tasks, conversions = blocks.size * -(-rows.size // height), list(walk.conversions.items())
+    strides = layout.dense_strides(walk.shape, walk.order, dtype.itemsize)
+
+    def run(args: Sequence[Any]) -> Any:
+        out = memory.empty(walk.shape, dtype, strides)
+        launch(made[0], tasks, 0, table, *walks.converted(args, conversions), out)
+        return out
+
+    return run
+
+
+def in_stages(stages: Any, last: Formula, axes: Shape, *operands: Any) -> Any:
+    return _prepare_stages(stages, last, axes, describe(operands))(operands)
 
 
 _add_up = np.errstate(all="ignore")(np.add.reduce)

@@ -74,9 +74,7 @@ def gelu(x: Operand, approximate: str = "none") -> Tensor:
         return ops.gelu(x)
     if approximate != "tanh":
         raise ValueError(f'approximate must be "none" or "tanh", not {approximate!r}.')
-    near = x.clamp(-ops.SATURATED, ops.SATURATED)
-    gate = ops.sigmoid(near * math.sqrt(8 / math.pi) * (1 + 0.044715 * near.square()))
-    return elementwise.where(x > ops.SATURATED, x, near * gate)
+    return ops.tanh_gelu(x)
 
 
 def silu(x: Operand, inplace: bool = False) -> Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 
 from glassgrad.nn.functional.activations import dropout
 from glassgrad.nn.functional.checks import running_layer
+from glassgrad.ops.softmax import masked_softmax
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import as_floats, as_tensor
 from glassgrad.tensors.functions.precision import halves_in_float32
@@ -25,29 +26,22 @@ def as_bias(mask: Tensor, hides: bool, dtype: object) -> Tensor:
 
 def causal(queries: int, keys: int, dtype: object) -> Tensor:
     """The bias that hides later keys from each query."""
-    return as_tensor(np.triu(np.full((queries, keys), -np.inf), 1), dtype)
+    return as_tensor(np.where(np.tri(queries, keys, dtype=bool), 0, np.float32(-np.inf)), dtype)
 
 
+@halves_in_float32
 def weights_of(query: Tensor, key: Tensor, bias: Tensor | None, scale: float | None) -> Tensor:
     factor = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
-    scores = (query * factor).matmul(key.mT)
+    scores = query.matmul(key.mT)
     if bias is None:
-        return scores.softmax(-1)
+        return masked_softmax(scores, scores.dtype.type(0), float(factor))
     pairs = zip(bias.shape[::-1], scores.shape[::-1], strict=False)
     if bias.ndim > scores.ndim or any(size not in (1, full) for size, full in pairs):
         raise ValueError(
             f"{running_layer('attention')} has scores of shape {scores.shape}, which end in "
             f"(queries, keys). A mask of shape {bias.shape} does not fit them."
         )
-    hidden = bias == -math.inf
-    if bias.requires_grad or bias.masked_fill(hidden, 0).any():
-        scores = scores.add(bias)
-    # Filling, unlike adding, also hides a NaN. A query that sees no key gets weights of 0.
-    blind = hidden.all(-1, True)
-    scores = scores.masked_fill(hidden, -math.inf)
-    if not blind.any():
-        return scores.softmax(-1)
-    return scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
+    return masked_softmax(scores, bias, float(factor))
 
 
 @halves_in_float32
@@ -75,5 +69,6 @@ def scaled_dot_product_attention(
         )
     bias = None if attn_mask is None else as_bias(attn_mask, False, query.dtype)
     if is_causal:
-        bias = causal(q[-2], k[-2], query.dtype) + (0 if bias is None else bias)
+        later = causal(q[-2], k[-2], query.dtype)
+        bias = later if bias is None else later + bias
     return dropout(weights_of(query, key, bias, scale), dropout_p, True) @ value

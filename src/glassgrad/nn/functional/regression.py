@@ -46,16 +46,6 @@ def l1_loss(input: Operand, target: Operand, *, reduction: str = "mean") -> Tens
     return reduce(_error(input, target, "l1_loss").abs(), reduction)
 
 
-def _huber(error: Tensor, delta: float, divisor: float) -> Tensor:
-    size = error.abs()
-    near = size < delta
-    inner = elementwise.keep(error, near)
-    parabola = inner * (inner / (2 * divisor))
-    if delta == math.inf:
-        return parabola + elementwise.keep(size, ~near)
-    return elementwise.where(near, parabola, (size - delta / 2) * (delta / divisor))
-
-
 @loss
 def huber_loss(
     input: Operand, target: Operand, reduction: str = "mean", delta: float = 1.0
@@ -63,7 +53,9 @@ def huber_loss(
     """Half the squared error up to an error of `delta`, and a straight line from there on."""
     if not delta > 0:
         raise ValueError(f"huber_loss needs a delta above 0, not {delta}.")
-    return reduce(_huber(_error(input, target, "huber_loss"), delta, 1), reduction)
+    return reduce(
+        activations.huber(_error(input, target, "huber_loss"), float(delta), 1), reduction
+    )
 
 
 @loss
@@ -74,7 +66,7 @@ def smooth_l1_loss(
     if not beta >= 0:
         raise ValueError(f"smooth_l1_loss needs a beta of 0 or more, not {beta}.")
     error = _error(input, target, "smooth_l1_loss")
-    return reduce(_huber(error, beta, beta) if beta else error.abs(), reduction)
+    return reduce(activations.huber(error, *[float(beta)] * 2) if beta else error.abs(), reduction)
 
 
 @loss

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad.ops import elementwise as ops
 from glassgrad.ops.variants import Untracked
 from glassgrad.tensors.core.promotion import promote
 from glassgrad.tensors.core.tensor import Operand, Tensor, as_floats, as_tensor
@@ -42,21 +43,12 @@ def clamp_max(x: Operand, max: Operand) -> Tensor:
     return elementwise.clamp(x, max=max)
 
 
-@halves_in_float32
-@np.errstate(all="ignore")
-def _lerp(x: Tensor, end: Tensor, weight: Any) -> Tensor:
-    gap = end - x
-    if not gap.isfinite().all():
-        return elementwise.add(x * (1 - weight), end * weight)
-    # Starting from the nearer end gives that end exactly.
-    if isinstance(weight, int | float):
-        return x + gap * weight if weight < 0.5 else end - gap * (1 - weight)
-    return elementwise.where(weight < 0.5, x + gap * weight, end - gap * (1 - weight))
+_lerp = halves_in_float32(ops.lerp)
 
 
 def lerp(x: Operand, end: Operand, weight: Operand) -> Tensor:
     """`x + weight * (end - x)`."""
-    return _lerp(*promote(as_tensor(x), as_tensor(end), weight, widen=True))
+    return _lerp(*promote(as_tensor(x), as_tensor(end), weight, widen=True))  # type: ignore[no-any-return]
 
 
 @halves_in_float32

@@ -5,6 +5,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from glassgrad.arrays import filled
 from glassgrad.geometry import Array
 from glassgrad.hardware import check_device
 from glassgrad.tensors.core.conversion import float32, int64, quickest, to_array, to_dtype
@@ -70,7 +71,9 @@ def ones(*sizes: Size, size: Size | None = None, **options: Unpack[Options]) -> 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
     """A tensor with one value throughout."""
     default = float32 if type(fill_value) is float else to_array(fill_value).dtype
-    return make(lambda dtype: np.full(size, fill_value, dtype), default, **options)
+    return make(
+        lambda dtype: filled(to_shape((size,)), np.full((), fill_value, dtype)), default, **options
+    )
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:

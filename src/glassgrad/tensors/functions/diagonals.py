@@ -21,7 +21,9 @@ def diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor
     x = shaping.permute(x, [*others, to_axis(dim1, x.ndim), to_axis(dim2, x.ndim)])
     top, left = max(-offset, 0), max(offset, 0)
     size = max(min(x.shape[-2] - top, x.shape[-1] - left), 0)
-    return views.view(x[..., top : top + size, left : left + size], ops.diagonal, size)
+    if x.shape[-2:] != (size, size):
+        x = x[..., top : top + size, left : left + size]
+    return views.view(x, ops.diagonal, size)
 
 
 def diag(x: Tensor, diagonal: int = 0) -> Tensor:

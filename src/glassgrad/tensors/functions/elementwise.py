@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.engine import Op, unwrap
+from glassgrad.kernels.dispatch import fused
 from glassgrad.ops import activations
 from glassgrad.ops import elementwise as ops
 from glassgrad.ops.variants import Untracked
@@ -89,7 +90,7 @@ def _checked_divisor(x: Operand, y: Operand) -> tuple[Any, Any]:
     return left, right
 
 
-_floor_divide = Untracked(ops.quiet(operator.floordiv))
+_floor_divide = Untracked(fused(ops.quiet(np.floor_divide)), "floordiv")
 _round_integers, _isclose = Untracked(np.round, "round_integers"), Untracked(np.isclose)
 
 

@@ -126,7 +126,7 @@ def _sources(x: Tensor, index: Operand, src: Operand) -> Tensor:
         return values.expand(shape)
     if values.ndim != len(shape) or any(map(operator.lt, values.shape, shape)):
         raise ValueError(f"An index of shape {shape} needs a src as large, not {values.shape}.")
-    return values[tuple(map(slice, shape))]
+    return values if values.shape == shape else values[tuple(map(slice, shape))]
 
 
 @numpy_names

@@ -62,4 +62,4 @@ bmm = _product("bmm", (3, 3), "The products of two batches of matrices.")
 def outer(x: Tensor, y: Tensor) -> Tensor:
     """The matrix of `x[i] * y[j]`."""
     _strictly("outer", x, y, 1, 1)
-    return x[:, None] * y
+    return matmul(x[:, None], y[None])

@@ -31,7 +31,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-_order, _top = Untracked(ops.order), Untracked(ops.top)
+_order, _top, _middle = Untracked(ops.order), Untracked(ops.top), Untracked(ops.middle)
 _mean = halves_in_float32(ops.mean)
 _prod = halves_in_float32(products.prod)
 _cumprod = halves_in_float32(products.cumprod)
@@ -235,10 +235,7 @@ def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
         return _select(x, dim, argsort(x), keepdim)
     if not x.shape[axis]:
         raise ValueError(f"Shape {x.shape} has no elements along dim {dim}, and so no median.")
-    places = argsort(x, dim).narrow(axis, (x.shape[axis] - 1) // 2, 1)
-    missing = x.isnan()
-    places = elementwise.where(any(missing, dim, True), argmax(missing, dim, True), places)
-    return _select(x, dim, places, keepdim)
+    return _select(x, dim, _middle(x, axis), keepdim)
 
 
 @numpy_names

@@ -1,12 +1,15 @@
 """Random tensors. Each function takes a `generator`, and the options of `creation`."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
+from glassgrad.arrays import random_words
 from glassgrad.engine import unwrap
+from glassgrad.kernels.dispatch import fused
 from glassgrad.ops.variants import Untracked
 from glassgrad.tensors.core.conversion import float32, int64, to_dtype
 from glassgrad.tensors.core.promotion import promote
@@ -20,8 +23,29 @@ __all__ = [
     "randn_like", "randperm",
 ]  # fmt: skip
 
+_MANY = 2**17  # normal draws, from which a formula is quicker than NumPy's generator
+
+
+def _fraction(high: Any, low: Any) -> Any:
+    """A number above 0 and up to 1, from two uniform 16-bit integers."""
+    return (high + (low + np.float32(0.5)) / 2**16) / 2**16
+
+
+@fused
+def _box_muller(mean: Any, std: Any, *noise: Any) -> Any:
+    radius = np.sqrt(-2 * np.log(_fraction(*noise[:2])))
+    return mean + std * (radius * np.cos(2 * math.pi * _fraction(*noise[2:])))
+
 
 def _draw(generator: Generator | None, distribution: str, dtype: Any, *parameters: Any) -> Any:
+    if distribution.endswith("normal") and dtype == float32:
+        *scaling, size = parameters if distribution == "normal" else (0, 1, parameters[0])
+        shape = np.broadcast_shapes(*map(np.shape, scaling), () if size is None else size)
+        fits = size is None or shape == tuple(size)
+        if fits and math.prod(shape) >= _MANY and np.min(scaling[1]) >= 0:
+            words = random_words(int(rng(generator).integers(2**63)), math.prod(shape))
+            mean, std = (np.asarray(each, float32) for each in scaling)
+            return _box_muller(mean, std, *words.view(np.uint16).reshape(4, *shape))
     return np.asarray(getattr(rng(generator), distribution)(*parameters), dtype)
 
 

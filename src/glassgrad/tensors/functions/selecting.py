@@ -1,5 +1,6 @@
 """Finding, counting, picking and repeating elements."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, overload
 
@@ -11,6 +12,7 @@ from glassgrad.tensors.core.tensor import Operand, Tensor, as_floats, as_tensor
 from glassgrad.tensors.core.views import is_tracked
 from glassgrad.tensors.functions import elementwise
 from glassgrad.tensors.functions.arguments import Dims, numpy_names, to_axis, to_shape
+from glassgrad.tensors.functions.shaping import cat
 
 __all__ = [
     "bincount", "count_nonzero", "histogram", "index_select", "masked_select", "nonzero",
@@ -22,7 +24,7 @@ _nonzero = Untracked(lambda x: np.nonzero(np.atleast_1d(x)), "nonzero")
 _argwhere = Untracked(np.argwhere)
 _bincount: Callable[..., Tensor] = Untracked(np.bincount)
 _histogram = Untracked(np.histogram)
-_unique = Untracked(np.unique_all)
+_unique = Untracked(functools.partial(np.unique, equal_nan=False), "unique")
 
 
 def nonzero(x: Tensor, *, as_tuple: bool = False) -> Any:
@@ -72,9 +74,7 @@ def unique(
     """The different values, always in order; if asked, each element's place there, and counts."""
     if is_tracked(x):
         raise TypeError("unique has no gradient. Call it on x.detach().")
-    values, _, inverse, counts = _unique(as_tensor(x))
-    more = [inverse] * return_inverse + [counts] * return_counts
-    return (values, *more) if more else values
+    return _unique(as_tensor(x), False, return_inverse, return_counts)
 
 
 def _take(x: Tensor, axis: int, places: Any) -> Tensor:
@@ -119,5 +119,6 @@ def roll(x: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
         raise ValueError(f"roll needs one shift for each of the dims {dims}, not {shifts}.")
     for step, dim in zip(steps, axes, strict=True):
         axis = to_axis(dim, x.ndim)
-        x = _take(x, axis, np.roll(np.arange(x.shape[axis]), step))
+        cut = -step % (x.shape[axis] or 1)
+        x = cat([_take(x, axis, slice(cut, None)), _take(x, axis, slice(cut))], axis)
     return x

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from glassgrad.arrays import copy_into
 from glassgrad.ops import elementwise, shaping
 from glassgrad.tensors.core import views
+from glassgrad.tensors.core.conversion import float32
 from glassgrad.tensors.core.random import Generator
 from glassgrad.tensors.core.tensor import Operand, Tensor, as_tensor
 from glassgrad.tensors.core.views import is_tracked
@@ -40,9 +42,7 @@ def copy_(x: Tensor, source: Operand) -> Tensor:
     if is_tracked(values) or np.asarray(values._data).strides == np.asarray(x._data).strides:
         return views.write(x, elementwise.clone(values))
     # A layer may have chosen the order of its weights in memory, for speed.
-    laid_out = np.empty_like(x._data)
-    laid_out[...] = values._data
-    return views.write(x, x._wrap(laid_out))
+    return views.write(x, x._wrap(copy_into(np.empty_like(x._data), values._data)))
 
 
 def fill_(x: Tensor, value: Operand) -> Tensor:
@@ -75,7 +75,8 @@ def uniform_(x: Tensor, a: float = 0, b: float = 1, *, generator: Any = None) ->
 
 def normal_(x: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
     """Fill x with normally distributed random numbers."""
-    return fill_(x, draw(generator, "normal", np.float64, mean, std, x.shape))
+    dtype = x.dtype if x.dtype is float32 else np.float64
+    return fill_(x, draw(generator, "normal", dtype, mean, std, x.shape))
 
 
 def random_(x: Tensor, low: int, high: int | None = None, *, generator: Any = None) -> Tensor:
