@@ -11,7 +11,7 @@ from glassgrad.geometry import Along, Terms
 from glassgrad.kernels.codegen.loops import compile_program
 from glassgrad.kernels.dispatch import fused
 from glassgrad.kernels.library import elementwise
-from glassgrad.ops import blending, indexing, reductions, shaping, softmax
+from glassgrad.ops import blending, indexing, products, reductions, shaping, softmax
 from glassgrad.ops.elementwise import elementwise as elementwise_op
 from tests.kernels.compare import arrays, assert_same, dtypes, runs, widths
 
@@ -244,12 +244,13 @@ def test_slices_are_picked_added_and_blended_along_any_axis(both_ways, data, arg
     assert_same(*both_ways(lambda: blending.blend(x, axis, Terms(*terms, side, 7))))
 
 
-@runs("lines.cumsum", "lines.top")
+@runs("lines.cumsum", "lines.cumprod", "lines.top")
 @often
 @given(st.data(), shapes.filter(len), dtypes, st.booleans(), st.booleans())
 def test_running_sums_and_top_places_along_any_axis(both_ways, data, shape, dtype, ties, largest):
     x, axis = data.draw(arrays(shape, dtype, ties=ties)), data.draw(st.integers(0, len(shape) - 1))
     assert_same(*both_ways(lambda: reductions.cumsum(x, axis)), roundings=0)
+    assert_same(*both_ways(lambda: products._running_product(x)), roundings=0)
     k = data.draw(st.integers(0, min(shape[axis], 70)))
     np.testing.assert_array_equal(*both_ways(lambda: reductions.top(x, axis, k, largest)))
 

@@ -52,3 +52,28 @@ def test_the_pieces_of_a_split_send_back_their_own_gradients(used):
     assert first.equal(expected)
     assert gg.autograd.grad(first.sum(), x, retain_graph=True)[0].equal(expected)
     assert gg.autograd.grad(total, x)[0].equal(expected)
+
+
+@pytest.mark.parametrize("name", ["prod", "cumprod"])
+def test_long_products_have_the_same_gradient_with_and_without_a_zero_elsewhere(name):
+    rng = np.random.default_rng(0)
+    values = np.float32(rng.uniform(0.8, 1.2, (100, 100)) * rng.choice([1, -1], (100, 100)))
+    results = []
+    for first in 1, 0:
+        values[0, 0] = first
+        x = gg.tensor(values, requires_grad=True)
+        (out := getattr(x, name)(1)).square().sum().backward()
+        results.append([out[1:].numpy(force=True), x.grad[1:].numpy()])
+    for usual, careful in zip(*results, strict=True):
+        np.testing.assert_allclose(usual, careful, 1e-5)
+
+
+def test_masks_and_pairs_of_arrays_pick_from_a_transposed_tensor():
+    rng = np.random.default_rng(0)
+    values, rows = rng.random((150, 130)), rng.integers(-130, 130, (2, 9000))
+    for key in (values.T < 0.5,), tuple(rows):
+        x, counts = gg.tensor(values, requires_grad=True), np.zeros((130, 150))
+        (picked := x.T[key]).sum().backward()
+        np.add.at(counts, key, 1)
+        np.testing.assert_array_equal(picked.numpy(force=True), values.T[key])
+        np.testing.assert_array_equal(x.grad.numpy(), counts.T)

@@ -47,8 +47,13 @@ def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
     return sums.astype(values.dtype).reshape(shape)
 
 
-# NumPy is quick at slices, and at whole rows of the first axis.
-@tuned("rows.take", lambda x, key: x.size if key[1:] and type(key[-1]) is np.ndarray else 0)
+def _picking_work(x: Array, key: Key) -> int:
+    """NumPy is quick at slices, and at whole rows of the first axis."""
+    picks = key and type(key[-1]) is np.ndarray and (key[1:] or key[0].dtype.kind == "b")
+    return x.size if picks else 0
+
+
+@tuned("rows.take", _picking_work)
 def _index(x: Array, key: Key) -> Any:
     return x[key]
 

@@ -8,7 +8,8 @@ from glassgrad.arrays import sum_of, without_overflow
 from glassgrad.engine import SETTING, Op, Value, Variable
 from glassgrad.geometry import Array, Shape
 from glassgrad.kernels.dispatch import fused
-from glassgrad.ops.elementwise import keep
+from glassgrad.ops.activations import sigmoid, softplus
+from glassgrad.ops.elementwise import elementwise, keep
 from glassgrad.ops.softmax import softmax
 from glassgrad.ops.variants import Untracked
 
@@ -20,6 +21,27 @@ log_probability = Op(
     p=fused(lambda g, p, small: keep(g, ~small) / (p + small)),
     exact=lambda g, small: keep(g, small),
     small=None,
+)
+
+
+def _share_of(share: Value, log: Value) -> Value:
+    """`log`, but 0 where it is infinite and has no share."""
+    return keep(log, (log != np.inf) | (share != 0))
+
+
+def _logistic_loss(x: Any, yes: Any, no: Any) -> Any:
+    both = softplus(-np.abs(x))
+    if_yes, if_no = np.maximum(-x, 0) + both, np.maximum(x, 0) + both
+    return yes * _share_of(yes, if_yes) + no * _share_of(no, if_no)
+
+
+# `-yes * log(sigmoid(x)) - no * log(1 - sigmoid(x))`.
+logistic_loss = elementwise(
+    "logistic_loss",
+    _logistic_loss,
+    x=lambda g, x, yes, no: g * (no * sigmoid(x) - yes * sigmoid(-x)),
+    yes=lambda g, x, yes: g * _share_of(yes, softplus(-x)),
+    no=lambda g, x, no: g * _share_of(no, softplus(x)),
 )
 
 

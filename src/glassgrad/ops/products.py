@@ -15,9 +15,10 @@ import numpy as np
 from glassgrad.arrays import all_finite
 from glassgrad.engine import Op, Value, unwrap
 from glassgrad.geometry import Array
-from glassgrad.kernels.dispatch import fused
+from glassgrad.kernels.dispatch import fused, tuned
 from glassgrad.ops.elementwise import keep, quiet
 from glassgrad.ops.indexing import put
+from glassgrad.ops.moments import WORTH_FUSING
 from glassgrad.ops.reductions import cumsum
 from glassgrad.ops.scaling import ldexp
 
@@ -31,10 +32,22 @@ def _balanced(x: Value) -> tuple[Value, Array, Array]:
     return ldexp(x, -exponents), exponents, totals
 
 
+def _each(x: Array, dtype: Any) -> Array:
+    return x.cumprod(-1, dtype)
+
+
+@tuned("lines.cumprod")
+@quiet
+def _running_product(x: Array) -> Array:
+    return _each(x, np.float64).astype(x.dtype, copy=False)
+
+
 def _multiplying(multiply: Callable[[Array, Any], Array]) -> Callable[[Array], Array]:
     def forward(x: Array) -> Array:
         if x.dtype.kind != "f":
             return multiply(x, x.dtype)
+        if x.size >= WORTH_FUSING and _is_moderate(running := _running_product(x)):
+            return running if multiply is _each else running[..., -1:].copy()
         try:
             with np.errstate(over="raise", under="raise", invalid="ignore"):
                 return multiply(x, np.float64).astype(x.dtype, copy=False)
@@ -53,7 +66,8 @@ def _product_before(x: Value) -> Value:
 
 
 _share_of = fused(lambda g, out, x: out / x * g)
-_divided = fused(operator.truediv)
+_divided = fused(quiet(operator.truediv))
+_ones_for_zeros = fused(lambda x: x + (x == 0))
 _weighted = fused(operator.mul)
 
 
@@ -82,7 +96,7 @@ def _times(factor: Value, g: Value) -> Value:
 
 def _cumprod_rule(g: Value, x: Value, out: Value) -> Value:
     """Element i gets the product before it, times `later[i] = g[i] + x[i + 1] * later[i + 1]`."""
-    if _is_moderate(out) and _is_moderate(g + (g == 0)):
+    if _is_moderate(out) and _is_moderate(_ones_for_zeros(g)):
         later = cumsum(_weighted(g, out)[..., ::-1], x.ndim - 1)[..., ::-1]
         if all_finite(share := _divided(later, x)):
             return share
@@ -105,4 +119,4 @@ prod = Op(
     _multiplying(lambda x, dtype: np.multiply.reduce(x, -1, dtype, keepdims=True)),
     x=_prod_rule,
 )
-cumprod: Op = Op("cumprod", _multiplying(lambda x, dtype: x.cumprod(-1, dtype)), x=_cumprod_rule)
+cumprod: Op = Op("cumprod", _multiplying(_each), x=_cumprod_rule)

@@ -28,7 +28,7 @@ class Lines(NamedTuple):
     kept: int
     lines: int
     lines_a_task: int
-    choice: int  # of top k: the largest; of the others that have places: all lines share them
+    choice: int  # to multiply, not add; to keep the largest; or that all lines share their places
 
 
 class Lined:
@@ -76,22 +76,26 @@ def _place(p: Any, line: int, at: int) -> Any:
 
 
 @kernel(Lines)
-def _running_sums(task: int, thread: int, args: Any) -> None:
+def _running_totals(task: int, thread: int, args: Any) -> None:
     p = args[0]
     for line in _lines_of(p, task):
-        total = -0.0  # in float64, whatever the values are
+        total = 1.0 if p.choice else -0.0  # in float64, whatever the values are
         for at in range(line * p.length, (line + 1) * p.length):
-            total += p.values[at]
+            total = total * p.values[at] if p.choice else total + p.values[at]
             p.out[at] = total
 
 
-def cumsum(x: Array, axis: int) -> Array | None:
+def cumsum(x: Array, axis: int, multiplying: bool = False) -> Array | None:
     if not layout.usable(x):
         return None
     lined = Lined(x, axis)
     sums = lined.empty(x.shape[axis], x.dtype)
-    lined.run(_running_sums, (lined(x), sums, 0), x.shape[axis], 0)
+    lined.run(_running_totals, (lined(x), sums, 0), x.shape[axis], 0, multiplying)
     return sums
+
+
+def cumprod(x: Array) -> Array | None:
+    return cumsum(x, x.ndim - 1, True)
 
 
 @kernel(Lines)

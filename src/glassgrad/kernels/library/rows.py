@@ -100,9 +100,22 @@ def _one_index(key: tuple[Any, ...], shape: Shape) -> tuple[int, Array] | None:
     return axis, index.astype(np.int64) % shape[axis]
 
 
+def _flat_places(key: tuple[Any, ...], shape: Shape) -> Array | None:
+    """If the key is a mask of the whole, or an array for each of several axes: what it picks."""
+    if any(type(part) is not np.ndarray for part in key):
+        return None
+    if key[0].dtype.kind == "b":
+        return np.flatnonzero(key[0]) if len(key) == 1 and key[0].shape == shape else None
+    if len(key) == len(shape) > 1 and all(part.dtype.kind != "b" for part in key):
+        return np.asarray(np.ravel_multi_index(key, shape, "wrap"))
+    return None
+
+
 def take(x: Array, key: tuple[Any, ...]) -> Array | None:
     if isinstance(key, Along):
         return lines.gather(x, key.axis, key[key.axis])
+    if len(key) == 1 and (places := _flat_places(key, x.shape)) is not None:
+        return x.ravel().take(places)
     if not (found := _one_index(key, x.shape)) or found[1].ndim != 1:
         return None
     axis, places = found
@@ -120,12 +133,17 @@ def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | No
     if not any(isinstance(part, np.ndarray) for part in key):
         order = layout.memory_order(values.strides) if values.ndim == len(shape) else None
         strides = order and layout.dense_strides(shape, order, values.itemsize)
-        out = layout.zeros(shape, values.dtype, strides or None)
+        make = memory.empty if values.size == math.prod(shape) else layout.zeros
+        out = make(shape, values.dtype, strides or None)
         place = out[key]
         layout.copy_into(
             place, values if values.shape == place.shape else np.broadcast_to(values, place.shape)
         )
         return out
+    flat = _flat_places(key, shape) if 16 * values.size > math.prod(shape) else None
+    if flat is not None and flat.shape == values.shape:
+        sums = lines.scatter_add(values.ravel(), 0, flat.ravel(), (math.prod(shape),))
+        return sums if sums is None else sums.reshape(shape)
     if not (found := _one_index(key, shape)):
         return None
     axis, index = found

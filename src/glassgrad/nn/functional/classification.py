@@ -8,7 +8,6 @@ from glassgrad.geometry import Along, Array
 from glassgrad.nn.functional.checks import running_layer
 from glassgrad.nn.functional.targets import check_range, loss, paired, reduce, weighted
 from glassgrad.ops import (
-    activations,
     elementwise,
     indexing,
     likelihood,
@@ -282,9 +281,15 @@ def binary_cross_entropy_with_logits(
     name = "binary_cross_entropy_with_logits"
     logits, target = _binary_pair(input, target, name)
     _refuse_probabilities(logits, name, "Pass the logits, or use binary_cross_entropy.")
-    positive = weighted(_times(target, activations.softplus(-logits)), pos_weight, name)
-    losses = positive + _times(1 - target, activations.softplus(logits))
+    losses = likelihood.logistic_loss(logits, weighted(target, pos_weight, name), 1 - target)
     return reduce(weighted(losses, weight, name), reduction)
+
+
+@Untracked
+def _one_hot(labels: Array, classes: int) -> Array:
+    rows = np.zeros((*labels.shape, classes), np.int64)
+    np.put_along_axis(rows, labels[..., None], 1, -1)
+    return rows
 
 
 def one_hot(labels: Operand, num_classes: int = -1) -> Tensor:
@@ -302,4 +307,4 @@ def one_hot(labels: Operand, num_classes: int = -1) -> Tensor:
         num_classes = int(labels._data.max()) + 1
     needs = f"labels from 0 to {num_classes - 1}"
     check_range(labels, 0, num_classes - 1, "one_hot", needs, "Number the classes from 0.")
-    return labels[..., None].eq(np.arange(num_classes)).long()
+    return _one_hot(labels, num_classes)  # type: ignore[no-any-return]

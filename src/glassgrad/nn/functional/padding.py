@@ -1,5 +1,6 @@
 """Padding the edges of a tensor."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -49,15 +50,24 @@ def pad(
     if len(widths) % 2 or len(widths) > 2 * x.ndim:
         raise ValueError(f"pad needs two widths for each padded dimension of {x.shape}, not {pad}.")
     fill = fitting(0 if value is None else value, x)
+    sources: list[Any] = []
     for axis, before, after in zip(range(x.ndim)[::-1], widths[::2], widths[1::2], strict=False):
         size, leading = x.shape[axis], (slice(None),) * axis
         if size + min(before, 0) + min(after, 0) < 0:
             raise ValueError(f"A padding of {before, after} cuts more than a size of {size}.")
         if min(before, after) < 0 and mode == "constant":
             x = indexing.index(x, (*leading, slice(max(-before, 0), size + min(after, 0))))
-        if (before or after) and mode != "constant":
-            x = indexing.index(x, (*leading, _sources(size, before, after, mode)))
+        if mode != "constant":
+            sources.insert(
+                0, _sources(size, before, after, mode) if before or after else np.arange(size)
+            )
         elif max(before, after) > 0:
             parts = _border(x, axis, before, fill), x, _border(x, axis, after, fill)
             x = shaping.cat(axis, *parts)  # type: ignore[assignment]
-    return x
+    if not sources:
+        return x
+    # With the padded dimensions as one, a single pass picks every element.
+    outer, sides = x.shape[: -len(sources)], x.shape[-len(sources) :]
+    places = np.arange(math.prod(sides)).reshape(sides)[np.ix_(*sources)]
+    flat = indexing.index(shaping.reshape(x, (*outer, math.prod(sides))), (..., places.ravel()))
+    return shaping.reshape(flat, (*outer, *places.shape))

@@ -20,8 +20,18 @@ __all__ = [
 ]  # fmt: skip
 
 
-_nonzero = Untracked(lambda x: np.nonzero(np.atleast_1d(x)), "nonzero")
-_argwhere = Untracked(np.argwhere)
+def _places(x: Any) -> Any:
+    """As `np.nonzero`, which is slow in several dimensions, but as the rows of one array."""
+    places = np.empty((x.ndim, len(rest := np.flatnonzero(x))), np.int64)
+    for axis in reversed(range(x.ndim)):
+        places[axis] = rest - (outer := rest // (x.shape[axis] or 1)) * x.shape[axis]
+        rest = outer
+    return places
+
+
+_nonzero = Untracked(lambda x: tuple(_places(np.atleast_1d(x))), "nonzero")
+_argwhere = Untracked(lambda x: _places(x).T, "argwhere")
+_count = Untracked(lambda x: np.asarray(np.count_nonzero(x), np.int64), "count_nonzero")
 _bincount: Callable[..., Tensor] = Untracked(np.bincount)
 _histogram = Untracked(np.histogram)
 _unique = Untracked(functools.partial(np.unique, equal_nan=False), "unique")
@@ -49,7 +59,8 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
 @numpy_names
 def count_nonzero(x: Tensor, dim: Dims = None) -> Tensor:
     """How many elements are not zero."""
-    return elementwise.ne(x, 0).sum(dim)
+    counted = elementwise.ne(x, 0)
+    return _count(counted) if dim is None else counted.sum(dim)
 
 
 def bincount(x: Tensor, *, minlength: int = 0) -> Tensor:
@@ -74,7 +85,10 @@ def unique(
     """The different values, always in order; if asked, each element's place there, and counts."""
     if is_tracked(x):
         raise TypeError("unique has no gradient. Call it on x.detach().")
-    return _unique(as_tensor(x), False, return_inverse, return_counts)
+    # Asked for counts NumPy sorts, which is quicker than its hashing.
+    *found, counts = _unique(as_tensor(x), False, return_inverse, True)
+    found += [counts] * return_counts
+    return tuple(found) if found[1:] else found[0]
 
 
 def _take(x: Tensor, axis: int, places: Any) -> Tensor:
