@@ -183,7 +183,7 @@ def _do_job(p: Any, at: Any, depth: Any) -> None:
             last = first + (here - 1) * p.b_row + vectors * lanes
             overhangs = (columns < vectors * lanes) & ((last > p.b_size) | (p.b_row < 0))
             # Rows of b that lie far apart evict each other from the cache if they are reread.
-            scattered = (p.b_row > 2 * WIDEST * lanes) & (job.m > FEW_ROWS)
+            scattered = (p.b_row > WIDEST * lanes) & (job.m > FEW_ROWS)
             packed = transposed | overhangs | scattered
             with when(transposed):
                 _pack_columns(panel, b, p, here, columns, vectors * lanes)
