@@ -86,6 +86,12 @@ def inference(library, batch_size):
     return run, [run().numpy()]
 
 
+def peak(_):
+    from benchmarks import peak
+
+    return peak.run, []
+
+
 def product(library, m, k, n):
     """Of float32 matrices. NumPy's is OpenBLAS's."""
     lib = importlib.import_module(library)

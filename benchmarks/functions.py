@@ -119,38 +119,25 @@ LAYERS = {
     "TransformerDecoderLayer": ((128, 4, 512, 0.0), f"{_TOKENS}, {_TOKENS}"),
 }
 
-# As calls on `lib`, where `F` is its `nn.functional`.
-WITHOUT_GRADIENT = [
-    *(
-        f"lib.{name}(X, P)"
-        for name in ["eq", "ne", "lt", "le", "gt", "ge", "isclose", "floor_divide"]
-    ),
-    *(f"lib.{name}(X, X)" for name in ["allclose", "equal"]),
-    *(f"lib.{name}(X)" for name in ["isfinite", "isinf", "isnan", "argmax", "count_nonzero"]),
-    *(f"lib.{name}(X, 1)" for name in ["argmax", "argmin", "argsort"]),
-    *(f"lib.{name}(B)" for name in ["all", "any", "nonzero", "logical_not", "bitwise_not"]),
-    *(
-        f"lib.{kind}_{name}(B, B)"
-        for kind in ("logical", "bitwise")
-        for name in ("and", "or", "xor")
-    ),
-    *(f"lib.{name}(n, n)" for name in ["empty", "zeros", "ones", "eye", "rand", "randn"]),
-    *(f"lib.{name}_like(X)" for name in ["empty", "zeros", "ones", "rand", "randn"]),
-    *["lib.full((n,n),2.0)", "lib.full_like(X,2)", "lib.arange(n*n)", "lib.linspace(0,1,n*n)"],
-    *["lib.randint(9,(n,n))", "lib.randint_like(I,9)", "lib.randperm(n*n)", "lib.normal(X,P)"],
-    *["lib.bernoulli(P)", "lib.multinomial(P,1)", "lib.bincount(I.flatten())", "lib.unique(I)"],
-    *["lib.histogram(X,100)", "F.one_hot(I[0],n)", "lib.tensor(X.numpy())"],
-    *[
-        "X.double()",
-        "X.half()",
-        "X.long()",
-        "X.bool()",
-        "I.float()",
-        "B.float()",
-        "X.t().contiguous()",
-    ],
-    *["X.copy_(P)", "X.fill_(2)", "X.add_(P)", "X.mul_(-1)", "X.uniform_()", "X.normal_()"],
-]
+# As calls on `lib`, where `F` is its `nn.functional`. Each is named by its text.
+_CALLS = {
+    "lib.{}(X, P)": "eq ne lt le gt ge isclose floor_divide normal",
+    "lib.{}(X, X)": "allclose equal",
+    "lib.{}(X)": "isfinite isinf isnan argmax count_nonzero empty_like zeros_like ones_like "
+    "rand_like randn_like",
+    "lib.{}(X, 1)": "argmax argmin argsort full_like",
+    "lib.{}(B)": "all any nonzero logical_not bitwise_not",
+    "lib.{}(B, B)": "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor",
+    "lib.{}(n, n)": "empty zeros ones eye rand randn",
+    "lib.{}(n * n)": "arange randperm",
+    "lib.{}(I.flatten())": "bincount unique",
+    "lib.{}(X.numpy())": "tensor from_numpy from_dlpack",
+    "lib.{}": "full((n,n),2.0) linspace(0,1,n*n) randint(9,(n,n)) randint_like(I,9) bernoulli(P) "
+    "multinomial(P,1) histogram(X,100) broadcast_to(X,(2,n,n))",
+    "X.{}()": "double half long bool t().contiguous uniform_ normal_",
+    "{}": "F.one_hot(I[0],n) I.float() B.float() X.copy_(P) X.fill_(2) X.add_(P) X.mul_(-1)",
+}
+WITHOUT_GRADIENT = [call.format(name) for call, names in _CALLS.items() for name in names.split()]
 
 NAMES = [*ROWS, *WITHOUT_GRADIENT]
 

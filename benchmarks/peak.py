@@ -1,9 +1,11 @@
 """The processor's peak in float32: multiplying and adding in registers alone, on all cores."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from glassgrad.engine import Observer, observing
 from glassgrad.kernels.codegen.compiler import Floats, kernel, traced
 from glassgrad.kernels.codegen.lanes import Cell, lanes_in, span
 from glassgrad.kernels.dispatch import get_num_threads
@@ -38,3 +40,22 @@ def operations():
 def run():
     values = np.zeros(SUMS + get_num_threads(), np.float32)
     launch(_spin(values.dtype), get_num_threads(), values)
+
+
+class _Counting(Observer):
+    sees_rules, operations = True, 0
+
+    def forward(self, op, args, out):
+        if op.name in ("matmul", "linear"):
+            self.operations += 2 * out.numel() * args[0].shape[-1]
+        elif op.name.startswith("conv"):
+            places = {"conv2d": (-1, 1), "conv_transpose2d": (0, 1), "conv2d_weight": (1, -1)}
+            maps, weight = ((*args, out)[at].shape for at in places[op.name])
+            self.operations += 2 * math.prod(maps) * math.prod(weight[1:])
+
+
+def operations_of(step):
+    """The multiplications and additions in a step's products, were they all done directly."""
+    with observing(counting := _Counting()):
+        step()
+    return counting.operations

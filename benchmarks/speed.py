@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 
-from benchmarks import op_families, random_networks
+from benchmarks import cases, op_families, random_networks
 from benchmarks.cases import SCALAR_OPS
 from benchmarks.peers import AVX2, ONE_THREAD, compare, environment, measure
 from benchmarks.workloads import WORKLOADS
@@ -153,6 +153,23 @@ def ops(_):
         show(family, *[f"{theirs / ours:.2f}" for ours, theirs in pairs])
 
 
+def shares(options):
+    """Each step's arithmetic over what the processor could do in that time, measured beside it."""
+    from benchmarks import peak
+
+    named = {f"`{name}`": ("step", name, options.seed) for name in WORKLOADS if name != "xor"}
+    named |= {f"ResNet-18, batch {size}": ("inference", size) for size in (1, 16)}
+    chosen = [case for each in named.values() for case in (each, ("peak",))]
+    times = compare([US], chosen, 0.3).reshape(-1, 2)
+    heading("Work", "GFLOP", "Peak GFLOP/s", "Share of the peak")
+    for (label, (kind, *args)), (taken, spun) in zip(named.items(), times, strict=True):
+        work, rate = (
+            peak.operations_of(getattr(cases, kind)(US, *args)[0]),
+            peak.operations() / spun,
+        )
+        show(label, f"{work / 1e9:.2f}", f"{rate / 1e9:.0f}", f"{work / taken / rate:.0%}")
+
+
 def products(options):
     """Shapes with each side from 100 to 2,000, even on a logarithmic scale."""
     rng = random.Random(options.seed)
@@ -177,7 +194,7 @@ def functions(options):
 
 
 SHARING_A_TABLE = [steps, jitted, avx2, limited, inference, scalars, memory, imports]
-ALONE = [startup, growth, networks, products, ops, functions]
+ALONE = [startup, growth, networks, shares, products, ops, functions]
 PARTS = {part.__name__: part for part in [*SHARING_A_TABLE, *ALONE]}
 
 
