@@ -20,6 +20,7 @@ from benchmarks.workloads import WORKLOADS
 
 US, TORCH, BEST = "glassgrad", "torch", "torch at its best"
 NAMES = {TORCH: "PyTorch", BEST: "PyTorch at its best", "jax": "JAX, jitted", "mygrad": "MyGrad"}
+TINY = ["xor", "cell", "pinn"]  # whose time is mostly Python's
 NAMES["onnxruntime"] = "ONNX Runtime"
 
 
@@ -157,7 +158,7 @@ def shares(options):
     """Each step's arithmetic over what the processor could do in that time, measured beside it."""
     from benchmarks import peak
 
-    named = {f"`{name}`": ("step", name, options.seed) for name in WORKLOADS if name != "xor"}
+    named = {f"`{name}`": ("step", name, options.seed) for name in WORKLOADS if name not in TINY}
     named |= {f"ResNet-18, batch {size}": ("inference", size) for size in (1, 16)}
     chosen = [case for each in named.values() for case in (each, ("peak",))]
     times = compare([US], chosen, 0.3).reshape(-1, 2)

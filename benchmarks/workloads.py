@@ -173,6 +173,42 @@ def lstm(size):
     return Workload(build, (size(24, 64), 40, features))
 
 
+def cell(size):
+    """An LSTM written by hand, as a loop."""
+    features, units = size(10, 50), size(48, 99)
+
+    def forward(lib, self, x):
+        h = c = lib.zeros(len(x), units, dtype=x.dtype)
+        for t in range(x.shape[1]):
+            admit, keep, new, show = (self.of_x(x[:, t]) + self.of_h(h)).chunk(4, 1)
+            c = keep.sigmoid() * c + admit.sigmoid() * new.tanh()
+            h = show.sigmoid() * c.tanh()
+        return self.head(h)
+
+    def build(nn):
+        parts = {"of_x": nn.Linear(features, 4 * units), "of_h": nn.Linear(units, 4 * units)}
+        return _module(nn, forward, **parts, head=nn.Linear(units, 10))
+
+    return Workload(build, (size(24, 64), 40, features))
+
+
+def pinn(size):
+    """A network that learns to solve u'' = -sin(x)."""
+    width = size(20, 50)
+
+    def build(nn):
+        hidden = [layer for n in (1, width, width) for layer in (nn.Linear(n, width), nn.Tanh())]
+        return nn.Sequential(*hidden, nn.Linear(width, 1))
+
+    def loss(lib, model, x, _):
+        u = model(x := x.detach().requires_grad_())
+        (slope,) = lib.autograd.grad(u.sum(), x, create_graph=True)
+        (bend,) = lib.autograd.grad(slope.sum(), x, create_graph=True)
+        return (bend + x.sin()).square().mean() + u.mean().square()
+
+    return Workload(build, (size(64, 200), 1), loss=loss)
+
+
 def _at_any_batch(build, usual, *example, classes=10):
     return lambda size: Workload(build, (size(usual * 3 // 4, usual * 5 // 4), *example), classes)
 
@@ -183,7 +219,7 @@ WORKLOADS = {
     "lenet": _at_any_batch(lenet, 64, 1, 28, 28),
     "convnet": _at_any_batch(convnet, 64, 1, 28, 28),
     "vgg": _at_any_batch(vgg, 64, 3, 32, 32),
-} | {each.__name__: each for each in (tabular, strided, autoencoder, unet, gpt, lstm)}
+} | {each.__name__: each for each in (tabular, strided, autoencoder, unet, gpt, lstm, cell, pinn)}
 
 
 def draw(name, seed=None):
