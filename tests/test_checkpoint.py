@@ -263,3 +263,31 @@ def test_open_files_are_written_and_read(path):
         gg.load(memory)
     with open(path) as file, pytest.raises(TypeError, match="'rb'"):
         gg.load(file)
+
+
+def held_for(monkeypatch, attempts):
+    """Make renaming fail so many times, as it does on Windows while a scanner reads the file."""
+    rename, left = Path.replace, iter(range(attempts))
+
+    def replace(source, target):
+        if next(left, None) is not None:
+            raise PermissionError(13, "Access is denied")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+
+
+def test_saving_waits_for_a_file_that_another_program_holds(tmp_path, monkeypatch):
+    gg.save(1, path := tmp_path / "run")
+    held_for(monkeypatch, 3)
+    gg.save(2, path)
+    assert (gg.load(path), [*tmp_path.iterdir()]) == (2, [path])
+
+
+def test_if_it_is_never_let_go_both_states_are_kept(tmp_path, monkeypatch):
+    gg.save(1, path := tmp_path / "run")
+    held_for(monkeypatch, 1000)
+    monkeypatch.setattr("glassgrad.checkpoint.RENAME_SECONDS", 0.1)
+    with pytest.raises(PermissionError, match="is whole in") as error:
+        gg.save(2, path)
+    assert (gg.load(path), gg.load(str(error.value).rpartition(" in ")[2][:-1])) == (1, 2)

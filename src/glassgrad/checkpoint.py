@@ -4,6 +4,7 @@ The tensors go in under their dotted paths. The metadata holds the format's vers
 containers and numbers around the tensors as JSON, and a SHA-256 of the whole file.
 """
 
+import contextlib
 import hashlib
 import io
 import json
@@ -11,6 +12,7 @@ import math
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,6 +27,7 @@ from glassgrad.tensors.core.tensor import wrap
 
 type Place = str | os.PathLike[str] | BinaryIO
 
+RENAME_SECONDS = 30
 VERSION = 1
 
 _VERSION, _STRUCTURE, _CHECKSUM = "glassgrad.version", "glassgrad.structure", "glassgrad.sha256"
@@ -200,6 +203,22 @@ def _why_unreadable(path: object, data: bytes, error: Exception) -> str:
     return f"{path} is damaged, cut short or not a safetensors file ({error}). Use another copy."
 
 
+def _rename(partial: Path, path: Path) -> None:
+    """On Windows that fails while an indexer or a virus scanner has either file open."""
+    deadline = time.monotonic() + RENAME_SECONDS
+    while True:
+        try:
+            partial.replace(path)
+            return
+        except PermissionError as error:
+            if time.monotonic() > deadline:
+                raise PermissionError(
+                    f"Cannot save over {path}, which another program may have open. What was to "
+                    f"be saved is whole in {partial}."
+                ) from error
+            time.sleep(0.05)
+
+
 def _replace(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
     """Write a new file beside `path` and rename it, which happens entirely or not at all."""
     path = path.resolve()
@@ -216,9 +235,11 @@ def _replace(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
             file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise
+    _rename(partial, path)
     if os.name == "posix":  # Windows cannot open a folder.
         folder = os.open(path.parent, os.O_RDONLY)
         try:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import glassgrad as gg
+from glassgrad.training import team
 from tests.training import job
 
 
@@ -103,3 +104,11 @@ def test_an_error_ends_the_job_even_if_training_was_never_imported(launch, tmp_p
     run = launch("error before training is imported", tmp_path)
     assert run.returncode != 0
     assert "ZeroDivisionError" in run.stderr
+
+
+def test_a_process_that_a_pmix_launcher_started_knows_its_rank_and_never_trains_alone(monkeypatch):
+    monkeypatch.setattr(team, "MPITeam", lambda: "together")
+    monkeypatch.setenv("PMIX_RANK", "1")
+    assert (gg.training.rank(), team.current.__wrapped__()) == (1, "together")
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "1")
+    assert type(team.current.__wrapped__()) is team.Team

@@ -19,20 +19,23 @@ from glassgrad.kernels import dispatch
 from glassgrad.tensors import Tensor
 from glassgrad.tensors.core.tensor import wrap
 
-# The variables that MPICH (and so Intel MPI and Slurm's PMI) and Open MPI give their processes.
-_LAUNCHERS = "PMI_{}", "OMPI_COMM_WORLD_{}"
-
 JOIN_SECONDS = 600
 
 
-def _launched(what: str, default: int) -> int:
-    values = (os.environ.get(name.format(what)) for name in _LAUNCHERS)
-    return next((int(value) for value in values if value), default)
+def _launched(*variables: str) -> int | None:
+    return next((int(os.environ[name]) for name in variables if os.environ.get(name)), None)
 
 
 def rank() -> int:
     """This process's number under `mpiexec`, or else 0. Print and save only where it is 0."""
-    return _launched("RANK", 0)
+    # Those of MPICH (and so of Intel MPI and Slurm's PMI), of Open MPI, and of any PMIx launcher.
+    return _launched("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK") or 0
+
+
+def _launched_size() -> int | None:
+    """How many processes were started. None if only MPI can tell, as under `prterun`."""
+    size = _launched("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+    return size or (_launched("SLURM_STEP_NUM_TASKS") if "PMIX_RANK" in os.environ else 1)
 
 
 class Team:
@@ -78,12 +81,13 @@ class MPITeam(Team):
         self.mpi = _wait_for_every_process_to_reach_fit()
         self.world = self.mpi.COMM_WORLD.Dup()
         self.rank, self.size = self.world.rank, self.world.size
-        if self.size != _launched("SIZE", 1):
+        if (self.rank, self.size) != (rank(), _launched_size() or self.size):
             raise RuntimeError(
-                f"mpiexec started {_launched('SIZE', 1)} processes, but mpi4py sees {self.size}. "
-                "Use the mpiexec of the MPI library that mpi4py loads."
+                f"This process was started as number {rank()} of {_launched_size() or 'several'}, "
+                f"but to mpi4py it is number {self.rank} of {self.size}. Use the launcher of the "
+                "MPI library that mpi4py loads."
             )
-        atexit.register(self._leave)
+        atexit.register(_leave)
         self._share_cores()
 
     def _share_cores(self) -> None:
@@ -137,7 +141,7 @@ class MPITeam(Team):
             # The others would wait for this process for ever.
             self._abort(traceback.format_exc())
 
-    def _leave(self) -> None:
+    def leave(self) -> None:
         if not self.mpi.Is_finalized():
             self._roll_call("has ended")
 
@@ -151,12 +155,24 @@ class MPITeam(Team):
     def _abort(self, reason: str) -> None:
         sys.stdout.flush()
         print(f"Process {self.rank} stops the job:\n{reason}", end="", file=sys.stderr, flush=True)
+        _run_exit_handlers()
         self.world.Abort(1)
 
 
 @functools.cache
 def current() -> Team:
-    return MPITeam() if _launched("SIZE", 1) > 1 else Team()
+    return Team() if _launched_size() == 1 else MPITeam()
+
+
+def _leave() -> None:
+    current().leave()  # type: ignore[attr-defined]
+
+
+def _run_exit_handlers() -> None:
+    """Before a failed job is ended, since they may be saving the user's work."""
+    atexit.unregister(_leave)  # It would wait for the other processes.
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
 
 
 def _fail_loudly(*error: Any, report: Any = sys.excepthook) -> None:
@@ -164,8 +180,9 @@ def _fail_loudly(*error: Any, report: Any = sys.excepthook) -> None:
     report(*error)
     sys.stdout.flush()
     if not (sys.flags.inspect or hasattr(sys, "ps1")):  # At a prompt, an error ends nothing.
+        _run_exit_handlers()
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-if _launched("SIZE", 1) > 1:
+if _launched_size() != 1:
     sys.excepthook = _fail_loudly
