@@ -41,6 +41,7 @@ FORMULAS: dict[str, str | dict[str, str]] = {
     "amax": "g for the largest element, else 0",
     "amin": "g for the smallest element, else 0",
     "softmax": "out · (g − Σ g · out)",
+    "masked_softmax": {"x": "out · (g − Σ g · out) · scale", "bias": "out · (g − Σ g · out)"},
     "log_softmax": "g − exp(out) · Σ g",
     "logsumexp": "g · softmax(x)",
     "cross_entropy": "g · (softmax(logits) − onehot(label)) / N",

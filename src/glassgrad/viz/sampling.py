@@ -20,7 +20,7 @@ _SQUASHING = {elementwise.tanh: (0.0, FLAT), activations.sigmoid: (0.5, FLAT / 2
 _RECTIFYING = {activations.relu, activations.relu6}
 _ACTIVATIONS = {
     *_SQUASHING, *_RECTIFYING, activations.leaky_relu, activations.prelu, activations.elu,
-    activations.gelu, activations.silu,
+    activations.gelu, activations.tanh_gelu, activations.silu,
 }  # fmt: skip
 
 
