@@ -47,8 +47,12 @@ def step(library, name, seed=None, batch_size=None):
     work = workloads.draw(name, seed) if type(name) is str else random_networks.workload(seed, name)
     shape = batch_size or work.shape[0], *work.shape[1:]
     x, labels = batch(shape, work.classes, work.labels, work.reads_tokens)
-    if library in ("jax", "mygrad"):
-        return getattr(importlib.import_module("benchmarks.other_peers"), library)(name, x, labels)
+    if library == "mygrad":
+        return importlib.import_module("benchmarks.other_peers").mygrad(name, x, labels)
+    if library == "jax":
+        model = _prepare("glassgrad", work.build, x)[1]
+        weights = {path: p.numpy(force=True) for path, p in model.named_parameters()}
+        return importlib.import_module("benchmarks.jax_steps").step(name, weights, x, labels)
     lib, model, x = _prepare(library, work.build, x)
     labels = lib.tensor(labels)
     fused = {"fused": True} if library == "torch at its best" else {}

@@ -12,48 +12,6 @@ def _weights(shapes):
     return [values(shape, seed) for seed, shape in enumerate(both)]
 
 
-def jax(name, x, labels):
-    """`xor` or `mlp`, with the whole step jitted and its buffers donated."""
-    import jax
-    import jax.numpy as jnp
-
-    widths = {"xor": (2, 8, 2), "mlp": (784, 256, 128, 10)}[name]
-    start = _weights([(after, before) for before, after in itertools.pairwise(widths)])
-    params = [jnp.array(p.T) for p in start]
-    x, labels = jnp.array(x), jnp.array(labels)
-
-    def loss_of(params, x, labels, key):
-        for layer in range(0, len(params) - 2, 2):
-            x = (jnp.tanh if name == "xor" else jax.nn.relu)(x @ params[layer] + params[layer + 1])
-            if name == "mlp" and layer == 0 and key is not None:
-                x = x * jax.random.bernoulli(key, 0.5, x.shape) * 2
-        log_p = jax.nn.log_softmax(x @ params[-2] + params[-1])
-        return -jnp.take_along_axis(log_p, labels[:, None], 1).mean()
-
-    def advance(state, x, labels):
-        params, m, v, t, key = state
-        key, now = jax.random.split(key)
-        grads = jax.grad(loss_of)(params, x, labels, now)
-        m = [0.9 * a + 0.1 * g for a, g in zip(m, grads, strict=True)]
-        v = [0.999 * a + 0.001 * g * g for a, g in zip(v, grads, strict=True)]
-        params = [
-            p - 1e-3 * (a / (1 - 0.9**t)) / (jnp.sqrt(b / (1 - 0.999**t)) + 1e-8)
-            for p, a, b in zip(params, m, v, strict=True)
-        ]
-        return params, m, v, t + 1, key
-
-    loss, grads = jax.value_and_grad(loss_of)(params, x, labels, None)
-    jitted = jax.jit(advance, donate_argnums=0)
-    moments = ([jnp.zeros_like(p) for p in params] for _ in range(2))
-    state = [(params, *moments, jnp.float32(1), jax.random.key(0))]
-
-    def run():
-        state[0] = jitted(state[0], x, labels)
-        state[0][0][0].block_until_ready()
-
-    return run, [np.array(loss), np.concatenate([np.array(g).T for g in grads], axis=None)]
-
-
 def mygrad(name, x, labels):
     """`convnet` forward and backward, without the dropout and optimiser that MyGrad lacks."""
     import mygrad as mg

@@ -57,7 +57,7 @@ def steps(options):
 
 
 def jitted(options):
-    step_rows(["xor", "mlp"], options, "jax", rounds=5)
+    step_rows(["mlp", "tabular", "lstm", *TINY], options, "jax")
 
 
 def avx2(options):
