@@ -205,3 +205,16 @@ lerp = elementwise(
     end=lambda g, weight: g * weight,
     weight=lambda g, x, end: g * (end - x),
 )
+
+
+def _nan_to_num(x: Any, nan: float, high: float, low: float) -> Any:
+    return np.where(x != x, nan, np.where(x == np.inf, high, np.where(x == -np.inf, low, x)))
+
+
+nan_to_num = elementwise(
+    "nan_to_num",
+    _nan_to_num,
+    Kind.MASKS,
+    x=lambda g, x: keep(g, np.abs(x) < np.inf),
+    **dict.fromkeys(["nan", "high", "low"], SETTING),
+)

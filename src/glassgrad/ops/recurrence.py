@@ -114,7 +114,7 @@ def _stacked(parts: Values) -> Value:
 
 def _work(from_x: Value, *_: Any) -> int:
     """A step in Python takes as long as some hundreds of elements do."""
-    return from_x.size + 256 * len(from_x) if type(from_x) is np.ndarray else 0
+    return from_x.size + 256 * len(from_x) if type(from_x) is np.ndarray else -1
 
 
 @Untracked

@@ -10,6 +10,7 @@ from glassgrad.kernels.codegen.compiler import Doubles, Floats, Table, inlined, 
 from glassgrad.kernels.dispatch import get_num_threads
 from glassgrad.kernels.library import layout
 from glassgrad.kernels.library.layout import TASK_SIZE
+from glassgrad.kernels.library.sums import LONGEST_RUN
 from glassgrad.kernels.runtime import memory
 from glassgrad.kernels.runtime.threads import launch
 
@@ -23,7 +24,7 @@ class Lines(NamedTuple):
     values: Floats
     out: Floats
     places: Table
-    sums: Doubles  # for each thread, room for a line
+    sums: Doubles  # for each thread, room for a line whose sums may be too long for float32
     length: int
     kept: int
     lines: int
@@ -60,7 +61,8 @@ class Lined:
     ) -> None:
         lines, per_task = math.prod(self._resized(1)), -(-TASK_SIZE // max(length, kept))
         tasks, team = -(-lines // per_task), get_num_threads()
-        sums = memory.empty((min(team, tasks), length), FLOAT64) if body is _scatter_add else 0
+        long = body is _scatter_add and kept > LONGEST_RUN
+        sums = memory.empty((min(team, tasks), length), FLOAT64) if long else 0
         sizes = length, kept, lines, per_task, choice
         launch(body(self.dtype), tasks, *arrays, sums, *sizes, team=team)
 
@@ -120,13 +122,19 @@ def gather(x: Array, axis: int, places: Array) -> Array | None:
 def _scatter_add(task: int, thread: int, args: Any) -> None:
     p = args[0]
     for line in _lines_of(p, task):
-        own = thread * p.length
+        start, own = line * p.length, thread * p.length
+        if p.kept <= LONGEST_RUN:
+            for at in range(p.length):
+                p.out[start + at] = 0
+            for at in range(p.kept):
+                p.out[start + _place(p, line, at)] += p.values[line * p.kept + at]
+            continue
         for at in range(p.length):
             p.sums[own + at] = 0
         for at in range(p.kept):
             p.sums[own + _place(p, line, at)] += p.values[line * p.kept + at]
         for at in range(p.length):
-            p.out[line * p.length + at] = p.sums[own + at]
+            p.out[start + at] = p.sums[own + at]
 
 
 def scatter_add(values: Array, axis: int, places: Array, shape: Shape) -> Array | None:

@@ -136,9 +136,10 @@ def scatter_add(values: Array, key: tuple[Any, ...], shape: Shape) -> Array | No
         make = memory.empty if values.size == math.prod(shape) else layout.zeros
         out = make(shape, values.dtype, strides or None)
         place = out[key]
-        layout.copy_into(
-            place, values if values.shape == place.shape else np.broadcast_to(values, place.shape)
-        )
+        values = values if values.shape == place.shape else np.broadcast_to(values, place.shape)
+        if place.ndim and place.strides[-1] < 0:  # Kernels can read backward, but not write so.
+            place, values = place[..., ::-1], values[..., ::-1]
+        layout.copy_into(place, values)
         return out
     flat = _flat_places(key, shape) if 16 * values.size > math.prod(shape) else None
     if flat is not None and flat.shape == values.shape:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from glassgrad.ops import elementwise as ops
-from glassgrad.ops.variants import Untracked
 from glassgrad.tensors.core.promotion import promote
 from glassgrad.tensors.core.tensor import Operand, Tensor, as_floats, as_tensor
 from glassgrad.tensors.functions import elementwise
@@ -68,12 +67,13 @@ def addcdiv(x: Operand, tensor1: Operand, tensor2: Operand, *, value: float = 1)
     return _add_result(*promote(as_tensor(x), tensor1, tensor2), combine=div, value=value)
 
 
-_replaced = Untracked(np.nan_to_num)
-
-
 def nan_to_num(
     x: Operand, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """x with numbers in place of NaN and the infinities: by default 0 and the dtype's limits."""
     x = as_tensor(x)
-    return elementwise.where(x.isfinite(), x, _replaced(x, True, nan, posinf, neginf))
+    if not x.is_floating_point():
+        return x.clone()
+    most = float(np.finfo(x.dtype).max)
+    numbers = nan, most if posinf is None else posinf, -most if neginf is None else neginf
+    return ops.nan_to_num(x, *map(float, numbers))

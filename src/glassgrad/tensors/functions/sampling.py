@@ -37,15 +37,23 @@ def _box_muller(mean: Any, std: Any, *noise: Any) -> Any:
     return mean + std * (radius * np.cos(2 * math.pi * _fraction(*noise[2:])))
 
 
+def _many_normals(generator: Generator | None, mean: Any, std: Any, size: Any) -> Any:
+    """None for few, or for arguments that NumPy is to refuse."""
+    if size is not None and math.prod(size) < _MANY:
+        return None
+    shape = np.broadcast_shapes(np.shape(mean), np.shape(std), size or ())
+    if math.prod(shape) < _MANY or shape != tuple(size or shape) or np.min(std) < 0:
+        return None
+    words = random_words(int(rng(generator).integers(2**63)), math.prod(shape))
+    noise = words.view(np.uint16).reshape(4, *shape)
+    return _box_muller(np.asarray(mean, float32), np.asarray(std, float32), *noise)
+
+
 def _draw(generator: Generator | None, distribution: str, dtype: Any, *parameters: Any) -> Any:
     if distribution.endswith("normal") and dtype == float32:
-        *scaling, size = parameters if distribution == "normal" else (0, 1, parameters[0])
-        shape = np.broadcast_shapes(*map(np.shape, scaling), () if size is None else size)
-        fits = size is None or shape == tuple(size)
-        if fits and math.prod(shape) >= _MANY and np.min(scaling[1]) >= 0:
-            words = random_words(int(rng(generator).integers(2**63)), math.prod(shape))
-            mean, std = (np.asarray(each, float32) for each in scaling)
-            return _box_muller(mean, std, *words.view(np.uint16).reshape(4, *shape))
+        given = parameters if distribution == "normal" else (0, 1, parameters[0])
+        if (many := _many_normals(generator, *given)) is not None:
+            return many
     return np.asarray(getattr(rng(generator), distribution)(*parameters), dtype)
 
 
