@@ -116,12 +116,12 @@ def _run_blocks(task: int, thread: int, args: Any) -> None:
 
 def suits(x: Array, filters: int, windows: Windows, groups: int, to_weight: bool = False) -> bool:
     """The transforms pay only with enough channels, and enough patches to share the filters'."""
-    sizes = len(x), x.shape[1], filters, 130 if to_weight else 50
+    sizes = len(x), x.shape[1], filters, to_weight
     return groups == 1 and x.dtype == FLOAT32 and _pays(windows, *sizes)
 
 
 @remembered
-def _pays(windows: Windows, batch: int, channels: int, filters: int, overhead: int) -> bool:
+def _pays(windows: Windows, batch: int, channels: int, filters: int, to_weight: bool) -> bool:
     down, across = patches.axes(windows)
     if windows.dilation != (1, 1) or max(down.taps, across.taps) >= patches.SIDE:
         return False
@@ -129,8 +129,9 @@ def _pays(windows: Windows, batch: int, channels: int, filters: int, overhead: i
     count = batch * -(-height // down.outputs) * -(-width // across.outputs)
     direct = batch * height * width * math.prod(windows.size)
     saving = direct / (patches.SIDE**2 * count * len(down.phases) * len(across.phases))
-    # The work on the filters' planes takes as long as `overhead` patches would directly.
-    return min(channels, filters) >= 16 and saving > 2 + overhead / count
+    # The second term is the work on the filters' planes, which all the patches share.
+    needed = 2.5 + 130 / count if to_weight else 2 + 50 / count
+    return min(channels, filters) >= 16 and saving > needed
 
 
 def _spaced(size: int) -> int:
