@@ -27,6 +27,7 @@ from glassgrad.kernels.library.contraction import (
 )
 from glassgrad.kernels.library.layout import offsets
 from glassgrad.kernels.runtime import memory
+from glassgrad.kernels.runtime.derived import derived
 from glassgrad.kernels.runtime.plans import remembered
 from glassgrad.kernels.runtime.threads import launch
 
@@ -101,14 +102,21 @@ def _plan_product(batch: int, k: int, n: int, height: int, adding: bool, dtype: 
     return strips, width, plan._replace(b_size=len(strips) * k * width)
 
 
-def _product(a: Array, b: Array, out: Array, bias: Any, height: int, adding: bool) -> Call:
-    """b is read at every step, so it is worth laying out in the order of reading."""
-    strips, width, plan = _plan_product(a.shape[1], len(b), b.shape[1], height, adding, a.dtype)
-    panels = layout.zeros((len(strips), len(b), width), a.dtype)
-    for panel, (left, columns) in zip(panels, strips, strict=True):
-        layout.copy_into(panel[:, :columns], b[:, left : left + columns])
+def _product(a: Array, weight: Array, out: Array, bias: Any, height: int, back: bool) -> Call:
+    """Forward `out = a @ weight.T + bias`, and on the way `back`, `out += a @ weight`."""
+    b = weight if back else weight.T
+    strips, width, plan = _plan_product(a.shape[1], len(b), b.shape[1], height, back, a.dtype)
+
+    def in_strips() -> tuple[Array]:
+        """b is read at every step, so it is worth laying out in the order of reading."""
+        panels = layout.zeros((len(strips), len(b), width), a.dtype)
+        for panel, (left, columns) in zip(panels, strips, strict=True):
+            layout.copy_into(panel[:, :columns], b[:, left : left + columns])
+        return (panels.ravel(),)
+
+    (panels,) = derived(weight, ("strips", back, width), in_strips)
     biases = (0, 0) if bias is None else (layout.contiguous(bias), 1)
-    return Call(product(a.dtype, False), (a, panels.ravel(), out, *biases, *plan, 0))
+    return Call(product(a.dtype, False), (a, panels, out, *biases, *plan, 0))
 
 
 def _compiled(formula: Any, dtype: DType, count: int) -> tuple[int, int]:
@@ -141,7 +149,7 @@ def sweep(from_x: Array, weight: Array, bias: Array | None, start: Array, cell: 
     operands = *_gates(_in_rows(from_x), size), *_gates(from_h, size), *states
     address, _ = _compiled(cell.forward, dtype, len(operands))
     gating = _formula(address, (*operands, *states[:, 1:]), height)
-    _run(steps, tasks, _product(states[0], weight.T, from_h, bias, height, False), gating)
+    _run(steps, tasks, _product(states[0], weight, from_h, bias, height, False), gating)
     return states, from_h
 
 

@@ -1,7 +1,7 @@
 """Keeping what was worked out from an array, such as transformed filters, while that array lives.
 
-A tensor's array never changes: a write or an optimiser's step gives the tensor another. So weights
-that come a second time are being used for inference, and in training nothing is ever kept.
+A tensor's array never changes: a write or an optimiser's step gives the tensor another. A result is
+kept only once it is wanted a second time, as in inference, so a usual training step keeps nothing.
 """
 
 import weakref
