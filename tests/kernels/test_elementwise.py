@@ -1,4 +1,5 @@
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 import glassgrad as gg
 from glassgrad import arrays as plain
 from glassgrad.geometry import Along, Terms
+from glassgrad.kernels.codegen.casts import can_cast
 from glassgrad.kernels.codegen.loops import compile_program
 from glassgrad.kernels.dispatch import fused
 from glassgrad.kernels.library import elementwise
@@ -178,15 +180,14 @@ def test_softmax_in_one_pass_with_and_without_a_mask(both_ways, data, args):
     assert_same(*both_ways(lambda: softmax.masked_softmax(x, bias, 0.5)))
 
 
-@runs("casts.convert", "layout.filled")
-@pytest.mark.parametrize("source", ["f2", "f4", "f8", "?", "u1", "i8"])
-def test_casts_and_fills(both_ways, source):
+@runs("casts.convert", "layout.filled", share=1)
+def test_casts_and_fills(both_ways):
     values = np.random.default_rng(0).normal(size=(131, 3, 43)) * 10.0 ** np.arange(-12, 31)
     values[0, 0, :4] = np.nan, np.inf, -0.0, 1 + 2**-11
-    with np.errstate(all="ignore"):
-        x = values.astype(source).transpose(2, 0, 1)
-    for target in map(np.dtype, ["f2", "f4", "f8", "?", "i8"]):
-        if target != source:
+    for source, target in itertools.permutations(map(np.dtype, "efd?Bq"), 2):
+        with np.errstate(all="ignore"):
+            x = values.astype(source).transpose(2, 0, 1)
+        if can_cast(source, target):  # Halves need an instruction that some CPUs lack.
             defined, compiled = both_ways(functools.partial(plain.convert, x, target))
             np.testing.assert_array_equal(compiled, defined, strict=True)
             assert compiled.strides == defined.strides
