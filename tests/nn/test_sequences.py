@@ -125,3 +125,9 @@ X = gg.zeros(5, 2, 4)
 def test_mistakes_are_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_attention_scores_that_overflow_only_before_they_are_scaled():
+    query = gg.full((2, 16), 6e18)
+    out = nn.functional.scaled_dot_product_attention(query, query, gg.tensor([[1.0], [3.0]]))
+    assert out.tolist() == [[2.0], [2.0]]

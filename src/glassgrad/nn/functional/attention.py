@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from glassgrad.arrays import all_finite
 from glassgrad.nn.functional.activations import dropout
 from glassgrad.nn.functional.checks import running_layer
 from glassgrad.ops.softmax import masked_softmax
@@ -32,7 +33,10 @@ def causal(queries: int, keys: int, dtype: object) -> Tensor:
 @halves_in_float32
 def weights_of(query: Tensor, key: Tensor, bias: Tensor | None, scale: float | None) -> Tensor:
     factor = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
-    scores = query.matmul(key.mT)
+    with np.errstate(over="ignore"):
+        scores = query.matmul(key.mT)
+    if not all_finite(scores._data):  # They may be in range once they are scaled.
+        scores, factor = (query * factor).matmul(key.mT), 1
     if bias is None:
         return masked_softmax(scores, scores.dtype.type(0), float(factor))
     pairs = zip(bias.shape[::-1], scores.shape[::-1], strict=False)
