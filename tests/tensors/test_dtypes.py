@@ -115,6 +115,21 @@ def test_only_floats_can_require_a_gradient():
         gg.arange(3).requires_grad_()
 
 
+@pytest.mark.parametrize("maker", ["tensor", "as_tensor", "Tensor", "LongTensor"])
+@pytest.mark.parametrize(
+    ("nest", "expected"),
+    [
+        (lambda a, b: [a, b], [1, 2]),
+        (lambda a, b: (a[None], b[None]), [1, 2]),
+        (lambda a, b: [[a], [b]], [[1], [2]]),
+        (lambda a, b: [0.0, a, b[0]], [0, 1, 2]),
+        (lambda a, b: [[a[0], b]], [[1, 2]]),
+    ],
+)
+def test_in_a_list_a_tensor_of_one_element_is_a_number(maker, nest, expected):
+    assert getattr(gg, maker)(nest(gg.tensor([1.0]), gg.tensor([2.0]))).tolist() == expected
+
+
 def test_typed_constructors_take_data_or_sizes():
     assert gg.FloatTensor([1, 2]).dtype is gg.float32
     assert gg.LongTensor(2, 3).tolist() == [[0] * 3] * 2

@@ -39,7 +39,12 @@ def to_array(data: Any, dtype: Any = None) -> Array:
             "Expected a tensor but got a list of tensors. Join them with gg.stack. If they come "
             "from a data set, make it return a tensor or an array in place of each list of numbers."
         )
-    array = new_array(data)
+    try:
+        array = new_array(data)
+    except ValueError:  # Its items have several shapes.
+        array = new_array(data := _with_numbers(data))
+    if first is not None and isinstance(leaf := _first_leaf(data), Variable) and leaf._data.ndim:
+        array = new_array(_with_numbers(data))
     if array.dtype.kind not in RANK:
         raise TypeError(f"A tensor holds booleans, integers or floats, not {array.dtype}.")
     if dtype is None:
@@ -55,7 +60,19 @@ def quickest(array: Array) -> Array:
     return array if array.ndim or array.dtype.kind != "f" else array[()]
 
 
-def _is_python(data: Any) -> bool:
+def _with_numbers(data: Any) -> Any:
+    """In a list, a tensor of one element is a number, whatever its shape."""
+    if isinstance(data, list | tuple):
+        return [*map(_with_numbers, data)]
+    is_single = isinstance(data, Variable) and data._data.size == 1
+    return data.reshape(()) if is_single else data
+
+
+def _first_leaf(data: Any) -> Any:
     while isinstance(data, list | tuple) and data:
         data = data[0]
-    return data.__class__ in (float, int, bool, list, tuple)
+    return data
+
+
+def _is_python(data: Any) -> bool:
+    return _first_leaf(data).__class__ in (float, int, bool, list, tuple)
