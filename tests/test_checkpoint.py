@@ -194,10 +194,10 @@ def test_other_readers_find_each_tensor_under_its_dotted_path(path):
 @pytest.mark.parametrize(
     ("state", "message"),
     [
-        ({"model": nn.ReLU()}, r"model, a ReLU\. Write save\(model.state_dict"),
-        ({"a": [{1, 2}]}, r"a\.0, a set"),
-        ({"a": np.ma.array([1], mask=[True])}, "a, a MaskedArray"),
-        ({"a": np.datetime64(5, "ns")}, "a, a datetime64"),
+        ({"model": nn.ReLU()}, r"ReLU object at model\. Write save\(model.state_dict"),
+        ({"a": [{1, 2}]}, r"set object at a\.0"),
+        ({"a": np.ma.array([1], mask=[True])}, "MaskedArray object at a"),
+        ({"a": np.datetime64(5, "ns")}, "datetime64 object at a"),
         ({"a": np.array(["x"])}, "a, whose dtype"),
     ],
 )

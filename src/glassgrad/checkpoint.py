@@ -129,7 +129,8 @@ def _encode(value: Any, path: str, arrays: dict[str, Array]) -> Any:
             "Write save(model.state_dict(), path), and to load it build the model and call "
             "model.load_state_dict(load(path))."
         )
-    raise TypeError(f"Cannot save {path or 'the state'}, a {type(value).__name__}. {remedy}")
+    where = f" at {path}" if path else ""
+    raise TypeError(f"Cannot save the {type(value).__name__} object{where}. {remedy}")
 
 
 def _decode(value: Any, arrays: Mapping[str, Array]) -> Any:
