@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from hypothesis import Phase
 
 import glassgrad as gg
 from glassgrad.testing import (
@@ -18,6 +19,8 @@ from glassgrad.testing import (
     poolings,
     tensors,
 )
+
+UNSHRUNK = {"phases": [Phase.generate]}  # shrinking is most of the time that a failure takes
 
 
 @dataclass(frozen=True)

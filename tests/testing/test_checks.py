@@ -1,16 +1,18 @@
+import linecache
 import re
+import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given, settings
 
 import glassgrad as gg
 from glassgrad import nn
 from glassgrad.testing import GradientError, check_gradients, check_vjp, gradcheck, tensors
-from tests.testing.specimens import BUGS, as_function
+from tests.testing.specimens import BUGS, UNSHRUNK, as_function
 
 Doubled = as_function(np.sin, lambda g, x: 2 * g * np.cos(x))
-UNSHRUNK = {"phases": [Phase.generate]}  # shrinking is most of the time that a failure takes
 
 
 def expit(x):
@@ -95,6 +97,18 @@ def forgetful(g, x):
     return g
 
 
+class Slopes:
+    def of(self, x):
+        return x
+
+    def vjp(self, g, x):
+        return g
+
+
+FACTORS, SLOPES = (2.0, np.array([3.0])), Slopes()
+slope = SLOPES.of
+
+
 def cut(x):
     return x.detach() * x
 
@@ -104,18 +118,43 @@ def cut(x):
     [
         (check_gradients, [cut], None),
         (check_gradients, [Doubled], None),
-        (check_gradients, [Scale(), tensors(2)], 0),
+        (check_gradients, [module := Scale(), tensors(2)], module),
         (check_vjp, [np.sin, forgetful], None),
         (check_vjp, [np.sin, lambda g, x: g], None),
+        (check_vjp, (lambda: [lambda x: x * x, lambda g, x: g * x])(), None),
+        (check_vjp, [np.sin, lambda g, x: g * FACTORS[0] * FACTORS[1][0]], None),
+        (check_vjp, [np.sin, lambda g, x: g * slope(x)], SLOPES),
+        (check_vjp, [np.sin, SLOPES.vjp], SLOPES),
     ],
 )
 def test_the_test_to_paste_repeats_the_failure_and_marks_what_to_fill_in(check, args, blank):
     test = str(failure(check, *args, **UNSHRUNK)).partition("A test that repeats it:")[2]
     assert test.count("= ...  # Fill in") == (blank is not None)
-    names = {"args": args}
-    exec(test.replace("= ...", f"= args[{blank}]"), names)
+    names = {"blank": blank}
+    exec(test.replace("= ...", "= blank"), names)
     with pytest.raises(GradientError, match="Wrong gradient"):
         names[next(name for name in names if name.startswith("test_"))]()
+
+
+def test_a_class_from_a_notebook_is_quoted(monkeypatch):
+    """A cell's lines are in `linecache` alone, and its module has no file."""
+    source = """class Doubled(gg.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x + 1
+
+    @staticmethod
+    def backward(ctx, g):
+        return 2 * g
+"""
+    lines = f"import glassgrad as gg\n{source}after = 1\n".splitlines(keepends=True)
+    monkeypatch.setitem(linecache.cache, "cell", (0, None, lines, "cell"))
+    monkeypatch.setitem(sys.modules, "__main__", notebook := ModuleType("__main__"))
+    exec(compile("".join(lines), "cell", "exec"), vars(notebook))
+    message = str(failure(check_gradients, notebook.Doubled, **UNSHRUNK))
+    assert all(line in message for line in source.splitlines())
+    assert "Fill in" not in message
+    assert "after" not in message
 
 
 @pytest.mark.parametrize("wrapped", [False, True])

@@ -8,6 +8,7 @@ import pytest
 import glassgrad as gg
 from glassgrad.autograd import Function
 from glassgrad.testing import GradientError, arrays, check_gradients, check_vjp, gradcheck
+from tests.testing.specimens import UNSHRUNK
 
 # ruff: noqa: NPY002
 
@@ -43,7 +44,7 @@ def stochastic_depth(coin, remembers):
 def test_a_forgotten_mask_is_caught_and_the_test_to_paste_has_its_draws():
     check_vjp(masked, lambda g, x: masked(g), arrays((4,)))
     with pytest.raises(GradientError, match=r"draws=\d+\)") as error:
-        check_vjp(masked, unmasked, arrays((4,)))
+        check_vjp(masked, unmasked, arrays((4,)), **UNSHRUNK)
     names = {}
     exec(str(error.value).partition("A test that repeats it:")[2], names)
     with pytest.raises(GradientError):
@@ -52,7 +53,9 @@ def test_a_forgotten_mask_is_caught_and_the_test_to_paste_has_its_draws():
 
 
 @pytest.mark.parametrize("coin", COINS.values(), ids=COINS)
-@pytest.mark.parametrize("check", [check_gradients, lambda fn: gradcheck(fn, np.ones(2))])
+@pytest.mark.parametrize(
+    "check", [lambda fn: check_gradients(fn, **UNSHRUNK), lambda fn: gradcheck(fn, np.ones(2))]
+)
 def test_stochastic_depth_is_checked_both_ways(coin, check):
     assert check(stochastic_depth(coin, True)).right
     with pytest.raises(GradientError, match="Wrong gradient"):

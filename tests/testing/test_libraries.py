@@ -5,6 +5,7 @@ import pytest
 
 from glassgrad import tensor
 from glassgrad.testing import GradientError, arrays, check_gradients, check_vjp, gradcheck, tensors
+from tests.testing.specimens import UNSHRUNK
 
 
 @pytest.fixture(scope="module")
@@ -41,13 +42,38 @@ def cube(torch, slope):
 
 def test_a_pytorch_function_is_checked_to_second_order_and_its_test_has_no_blank(torch):
     assert check_gradients(cube(torch, lambda x: 3 * x**2)).right
-    message = failure(check_gradients, cube(torch, lambda x: 3 * x * x.abs()).apply)
+    message = failure(check_gradients, cube(torch, lambda x: 3 * x * x.abs()).apply, order=1)
     assert "the sign is flipped; only where x < 0" in message
     assert fails_again(message)
     assert "second derivative" in failure(
-        check_gradients, cube(torch, lambda x: 3 * x * x.detach())
+        check_gradients, cube(torch, lambda x: 3 * x * x.detach()), **UNSHRUNK
     )
     assert torch.get_default_dtype() is torch.float32
+
+
+def test_a_backward_that_changes_what_was_saved_is_a_fault(torch):
+    class Twice(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.slope = torch.full_like(x, 2)
+            return 2 * x
+
+        @staticmethod
+        def backward(ctx, g):
+            return ctx.slope.mul_(g)
+
+    message = failure(gradcheck, Twice, np.ones(2))
+    assert "A second backward pass" in message
+    assert fails_again(message)
+
+
+def test_pytorchs_constants_are_in_the_test_to_paste(torch):
+    k = torch.tensor([2.0])
+    for given in (
+        (lambda x: x.detach() * x * k, [np.ones(1)]),
+        (lambda x, k: x.detach() * x * k, [np.ones(1), k]),
+    ):
+        assert fails_again(failure(gradcheck, *given, library="torch"))
 
 
 def test_a_pytorch_module_is_checked_with_its_parameters_and_left_as_it_was(torch):
@@ -134,7 +160,7 @@ def test_a_function_that_rejects_the_made_up_shapes_is_asked_for_strategies(torc
     with pytest.raises(
         TypeError, match=r"check_vjp\(f, vjp, arrays\(\(2, 3\)\), arrays\(\(3, 4\)\)\)"
     ):
-        check_vjp(affine, affine_back, cache=True)
+        check_vjp(affine, affine_back, cache=True, max_examples=100, **UNSHRUNK)
     with pytest.raises(TypeError, match=r"check_gradients\(fn, tensors"):
         check_gradients(torch.nn.Linear(30, 2))
 

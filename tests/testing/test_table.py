@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from hypothesis import settings
 from hypothesis import strategies as st
 
 import glassgrad as gg
@@ -34,6 +35,11 @@ CORNERS = [
     ),
 ]
 ROWS = [*TABLE, *CORNERS]
+# These are dozens of ops that have rows of their own, and an example takes about a second.
+LONG = {
+    "RNN", "GRU", "LSTM", "MultiheadAttention",
+    "TransformerEncoderLayer", "TransformerDecoderLayer",
+}  # fmt: skip
 
 
 def check_row(row, **options):
@@ -53,7 +59,7 @@ def check_row(row, **options):
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_the_derivatives_are_right(row):
-    check_row(row)
+    check_row(row, max_examples=settings.default.max_examples // (4 if row.name in LONG else 1))
 
 
 @pytest.mark.parametrize("name", ["conv2d", "max_pool2d", "avg_pool2d", "gelu", "plain_nll_loss"])

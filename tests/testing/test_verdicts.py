@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import Phase
 from hypothesis.strategies import just
 
 from glassgrad.testing import GradientError, check_gradients, check_vjp, gradcheck, tensors
-from tests.testing.specimens import AWKWARD, BUGS
+from tests.testing.specimens import AWKWARD, BUGS, UNSHRUNK
 
 
 def title(specimen):
@@ -16,7 +15,7 @@ def title(specimen):
 @pytest.mark.parametrize("bug", BUGS, ids=title)
 def test_a_planted_bug_is_caught(bug):
     with pytest.raises(GradientError, match=r"^(Wrong|Fault)"):
-        bug.check(seed=0, max_examples=100, phases=[Phase.generate])
+        bug.check(seed=0, max_examples=100, **UNSHRUNK)
 
 
 @pytest.mark.parametrize("function", AWKWARD, ids=title)
@@ -57,5 +56,5 @@ def test_a_large_input_takes_few_calls_and_one_wrong_element_is_found():
     assert len(calls) < 300
     wrong = 1 + 0.01 * (np.arange(len(x)) == 4_321)
     with pytest.raises(GradientError) as caught:
-        check_vjp(np.sin, lambda g, x: g * np.cos(x) * wrong, just(x), phases=[Phase.generate])
+        check_vjp(np.sin, lambda g, x: g * np.cos(x) * wrong, just(x), **UNSHRUNK)
     assert caught.value.index == (4_321,)

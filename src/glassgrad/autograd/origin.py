@@ -34,7 +34,8 @@ _parsed = functools.lru_cache(maxsize=16)(ast.parse)
 def lambda_of(code: CodeType) -> ast.Lambda:
     """The source of a lambda. A line may hold several, but the code of each knows its columns."""
     spans = set(code.co_positions())
-    for found in ast.walk(_parsed("".join(linecache.getlines(code.co_filename)))):
+    tree = _parsed("".join(linecache.getlines(code.co_filename)))
+    for found in reversed([*ast.walk(tree)]):  # A lambda comes before those that hold it.
         if isinstance(found, ast.Lambda) and found.lineno == code.co_firstlineno:
             parts = [part for part in ast.walk(found.body) if isinstance(part, ast.expr)]
             if spans & {(p.lineno, p.end_lineno, p.col_offset, p.end_col_offset) for p in parts}:

@@ -94,7 +94,8 @@ class Blame:
         them all switched off, so their sum need not be a valid slope of the whole.
         """
         if (target := self.case.target).library:  # Its ops' values cannot be seen.
-            return target.call.has_products() and not fails(nudged(self.case), self.order)
+            has_products = target.call.ask(target.library.has_products)
+            return has_products and not fails(nudged(self.case), self.order)
         if len(self.nodes) < 3 or not any(map(_mixes, self.nodes[:-2])):
             return False
         if fails(nudged(self.case), self.order) or (at := self.first_wrong()) is None:

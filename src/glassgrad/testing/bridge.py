@@ -79,9 +79,9 @@ class Bridge:
         self._latest = f, xs
         return _crossed(self.library, run, f, xs)
 
-    def has_products(self) -> bool:
-        """Whether the latest call held a matrix product or a convolution."""
+    def ask(self, question: Callable[[Pure, Sequence[Any]], bool]) -> bool:
+        """What one of the library's methods says of the latest call."""
         (f, xs), library = self._latest, self.library
         with library.in_float64():
             natives = [library.native(array_of(x), True) for x in xs]
-            return bool(self.draws.call(self.draws.seed, library.has_products, f, natives))
+            return bool(self.draws.call(self.draws.seed, question, f, natives))

@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,8 +18,14 @@ from glassgrad.testing.bridge import Bridge
 from glassgrad.testing.conventions import with_cache, without_cache
 from glassgrad.testing.holding import FixedDraws, modules_in, standing_in
 from glassgrad.testing.libraries import is_of_torch, library_of
-from glassgrad.testing.quoting import reach
-from glassgrad.testing.subjects import ArraySubject, Subject, TensorSubject, float_tensors
+from glassgrad.testing.quoting import MOST_QUOTED, reach, source
+from glassgrad.testing.subjects import (
+    ArraySubject,
+    EvidentFault,
+    Subject,
+    TensorSubject,
+    float_tensors,
+)
 
 
 def _is_function(fn: Any) -> bool:
@@ -153,6 +157,11 @@ class Case:
 
         inputs = Packing([*arguments.models, *self.weights], [*arguments.names, *target.parameters])
         subject = TensorSubject(function, inputs)
+        if target.library and not target.call.ask(target.library.repeats_backward):
+            raise EvidentFault(
+                "A second backward pass through the same graph gives another gradient. Do not "
+                "change what forward has saved."
+            )
         yield subject
         for _ in range(1, order):
             yield (subject := subject.derivative())
@@ -165,7 +174,7 @@ class Case:
     def test(self, order: int) -> list[str]:
         """The lines of a test that repeats this case, or none if it is too large to read."""
         target = self.target
-        if sum(model.size for model in Arguments(self.values, self.titles).models) > 500:
+        if sum(model.size for model in Arguments(self.values, self.titles).models) > MOST_QUOTED:
             return []
         sources = [source(value) for value in self.values]
         options = (
@@ -184,7 +193,7 @@ class Case:
             )
             lines = ["from glassgrad.testing import gradcheck", *of_fn]
             for (path, own), new in zip(target.parameters.items(), self.weights, strict=True):
-                if not np.array_equal(own._data, new) and new.size <= 500:
+                if not np.array_equal(own._data, new) and new.size <= MOST_QUOTED:
                     value = f"torch.tensor({source(new)})" if target.library else source(new)
                     lines += [f"dict(module.named_parameters())[{path!r}].data = {value}"]
             lines += [f"gradcheck({name}, [{', '.join(sources)}], order={order}{options})"]
@@ -197,25 +206,3 @@ class Case:
         lines = [*needed, *(line for line in lines if line not in needed)]
         title = target.name.lower() if target.name.isidentifier() else "the"
         return [f"def test_{title}_gradient():", *(f"    {line}" for line in lines)]
-
-
-def source(value: Any, most: int = sys.maxsize) -> str:
-    """Python for a value, down to an array's place in memory."""
-    if isinstance(value, list | tuple):
-        items = ", ".join(source(item, most) for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{key!r}: {source(item, most)}' for key, item in value.items())}}}"
-    if not isinstance(value, Tensor | np.ndarray):
-        return repr(value)
-    array = array_of(value)
-    if array.size > most:
-        return f"<an array of shape {array.shape}>"
-    numbers = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(array.tolist()))
-    text = (
-        f"np.array({numbers})" if array.size else f"np.zeros({array.shape}, {str(array.dtype)!r})"
-    )
-    if not array.flags.c_contiguous:
-        fortran = array.flags.f_contiguous
-        text = f"np.asfortranarray({text})" if fortran else f"{text}.repeat(2, -1)[..., ::2]"
-    return f"gg.tensor({text})" if isinstance(value, Tensor) and not value.requires_grad else text

@@ -10,8 +10,9 @@ from glassgrad.observers.notes import Input, constants_of
 from glassgrad.tensors import Tensor
 from glassgrad.testing.arguments import Packing
 from glassgrad.testing.blame import Blame
-from glassgrad.testing.cases import Case, source
+from glassgrad.testing.cases import Case
 from glassgrad.testing.patterns import DROPPED, patterns
+from glassgrad.testing.quoting import source
 from glassgrad.testing.subjects import EvidentFault, Subject
 from glassgrad.testing.verdicts import Examination, Fault
 

@@ -41,6 +41,10 @@ class Library:
         """Whether f holds a matrix product or a convolution, outside any custom derivative."""
         raise NotImplementedError
 
+    def repeats_backward(self, f: Pure, xs: Sequence[Any]) -> bool:
+        """False if a second backward pass through one graph of f silently gives other gradients."""
+        return True
+
     def run(self, f: Pure, arrays: Sequence[Array]) -> list[Array]:
         try:
             with self.in_float64():
@@ -98,6 +102,18 @@ class Torch(Library):
             nodes += {parent for parent, _ in node.next_functions if parent}.difference(nodes)
         names = "(Mm|Bmm|Addmm|Baddbmm|Mv|Addmv|Dot|Convolution)Backward"
         return any(re.match(names, node.name()) for node in nodes)
+
+    def repeats_backward(self, f: Pure, xs: Sequence[Any]) -> bool:
+        def gradients() -> list[Array]:
+            found = self.torch.autograd.grad(live, xs, retain_graph=True, materialize_grads=True)
+            return [*map(self.array, found)]
+
+        try:
+            live = [(1.5 * y).sum() for y in f(xs, True) if y.requires_grad]
+            pairs = zip(gradients(), gradients(), strict=True)
+        except Exception:  # To refuse a second pass is no fault, and the search judges the first.
+            return True
+        return all(np.allclose(first, second, equal_nan=True) for first, second in pairs)
 
 
 class Jax(Library):
@@ -174,7 +190,7 @@ def library_used_by(fn: Any) -> str | None:
 def from_library(value: Any) -> tuple[Any, str | None]:
     """An argument as the checker takes it, and its library if it is PyTorch's or JAX's."""
     packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
-    if "torch" in packages and hasattr(value, "requires_grad"):
+    if "torch" in packages and hasattr(value, "detach"):
         wide = value.detach().double() if value.is_floating_point() else value
         return wide.numpy() if value.requires_grad else wide, "torch"
     if packages & {"jax", "jaxlib"} and hasattr(value, "shape"):
