@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import glassgrad as gg
 
@@ -13,6 +14,9 @@ examples = 25 if os.environ.get("GLASSGRAD_FULL_TESTS") else 10
 settings.register_profile("quick", max_examples=examples, derandomize=True, **common)
 settings.register_profile("thorough", max_examples=1000, **common)
 settings.load_profile("quick")
+# Hypothesis also draws the constants in whatever source is loaded, so that a seed's examples would
+# depend on the tests that ran before.
+providers.is_local_module_file = lambda path: False
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import glassgrad
-from glassgrad.kernels.codegen.lanes import TARGET
 
 ROOT = Path(__file__).parents[2]
 RELU = "import glassgrad as gg; print(gg.full((100_000,), -2.0).relu().sum().item())"
@@ -123,14 +122,20 @@ def test_no_more_threads_start_than_there_are_permitted_cores():
     assert out.split() == ["0.0", "1"]
 
 
-@pytest.mark.skipif(not os.environ.get("GLASSGRAD_FULL_TESTS"), reason="takes minutes")
-@pytest.mark.skipif("+avx2" not in TARGET[2], reason="needs an x86 CPU with AVX2")
-@pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
-def test_the_kernels_are_right_on_narrower_cpus(cpu, features):
-    files = [
-        f"tests/kernels/test_{name}.py" for name in ("elementwise", "matmul", "windows", "mending")
-    ]
-    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", *files
-    target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    out, _ = finish(start(*arguments, **target, OMP_NUM_THREADS=1))
-    assert " passed" in out
+def test_a_cnn_has_the_right_gradients_on_the_narrowest_cpu():
+    """`.ci/platforms cpus` runs the kernels' own tests so, which takes minutes."""
+    program = """
+import sys
+import glassgrad as gg
+from glassgrad import nn
+from glassgrad.kernels import dispatch
+gg.manual_seed(0)
+model = nn.Sequential(nn.Conv2d(3, 9, 3), nn.Tanh(), nn.Flatten(), nn.Linear(9 * 11 * 13, 7))
+x, found = gg.randn(19, 3, 13, 15), []
+for dispatch.threshold in dispatch.threshold, sys.maxsize:
+    grads = gg.autograd.grad(model(x).square().mean(), list(model.parameters()))
+    found.append(gg.cat([grad.flatten() for grad in grads]))
+print("numba" in sys.modules, gg.allclose(*found, atol=1e-5))
+"""
+    narrowest = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    assert finish(start("-W", "error", "-c", program, **narrowest))[0] == "True True"

@@ -5,7 +5,9 @@ would move it. Float16 and float32 are held against float64, and float64 against
 """
 
 import sys
+from functools import cache, partial
 from importlib.util import find_spec
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from glassgrad.kernels import dispatch
 from tests.table import TABLE
 from tests.table.row import as_tensors
 
+HAS_KERNELS = bool(find_spec("numba"))
 ROUNDINGS = 64
 NEAR_THE_LIMIT = "huge", "squares overflow", "tiny"
 
@@ -89,6 +92,8 @@ def changed(arguments, change, dtype):
 
 
 def nudged(arguments, seed, size):
+    if not size:
+        return arguments
     rng = np.random.default_rng(seed)
     return [
         np.asarray(x * (1 - size * rng.integers(0, 3, x.shape))) if is_float(x) else x
@@ -96,6 +101,7 @@ def nudged(arguments, seed, size):
     ]
 
 
+@cache
 def upstream(shape):
     return np.random.default_rng(0).integers(4, 9, shape) / 8
 
@@ -119,14 +125,22 @@ def in_domain(row, arguments):
 
 
 def check_close(found, exact, slack, dtype, where, loud=False):
-    """Where the exact result is in the dtype's range. With `loud`, NaN or an infinity will do."""
+    """Where the exact result is in the dtype's range. With `loud`, NaN or an infinity will do.
+
+    `slack()` is what more is allowed. It is costly to find, and most results need none of it.
+    """
     info = np.finfo(dtype)
     own = ROUNDINGS * max(np.finfo(np.float32).eps, info.eps / 16) if info.bits < 64 else 1e-12
     floor = info.smallest_subnormal if info.bits == 16 else 1024 * info.tiny
-    allowed = float(own) * abs(exact) + slack + float(floor)
-    wrong = (abs(exact) + allowed < float(info.max)) & ~(abs(found - exact) <= allowed)
-    wrong &= np.isfinite(found) | (not loud)
-    assert not wrong.any(), f"{where}: {found[wrong][:3]} for {exact[wrong][:3]}"
+
+    def wrong(more):
+        allowed = float(own) * abs(exact) + more + float(floor)
+        beyond = (abs(exact) + allowed < float(info.max)) & ~(abs(found - exact) <= allowed)
+        return beyond & (np.isfinite(found) | (not loud))
+
+    if wrong(0).any():
+        at = wrong(slack())
+        assert not at.any(), f"{where}: {found[at][:3]} for {exact[at][:3]}"
 
 
 def examples(row, check):
@@ -139,15 +153,25 @@ def examples(row, check):
     run()
 
 
-@pytest.fixture(params=["small", "large"][: 1 + bool(find_spec("numba"))])
-def size(request, monkeypatch):
-    """`size(True)` sends arrays of any size where large ones go, in the tests that ask for that."""
+def in_every_pattern(row, dtype, check):
+    def run(drawn):
+        for name, change in patterns(dtype).items():
+            check(changed(drawn, change, dtype), name)
 
-    def choose(tested):
-        large = tested and request.param == "large"
-        monkeypatch.setattr(dispatch, "threshold", 0 if large else sys.maxsize)
+    examples(row, run)
 
-    return choose
+
+def results_both_ways(row, arguments, dtype):
+    """As small arrays are computed, and then as large ones are."""
+    for threshold in [sys.maxsize, 0][: 1 + HAS_KERNELS]:
+        with mock.patch.object(dispatch, "threshold", threshold):
+            found = results(row, arguments, dtype)
+        yield found
+
+
+@pytest.fixture(autouse=True)
+def _references_take_no_kernels(monkeypatch):
+    monkeypatch.setattr(dispatch, "threshold", sys.maxsize)
 
 
 every_row = pytest.mark.parametrize(
@@ -157,79 +181,83 @@ every_row = pytest.mark.parametrize(
 
 @every_row
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_values_and_gradients_are_those_of_float64(row, dtype, size):
-    def check(drawn):
-        for name, change in patterns(dtype).items():
-            size(False)
-            arguments = changed(drawn, change, dtype)
-            if not (exact := in_domain(row, arguments)):
-                continue
-            nudge = ROUNDINGS * float(np.finfo(np.float32).eps)
-            near = [results(row, arguments, np.float64, seed, nudge) for seed in range(6)]
-            size(True)
-            for at, found in enumerate(results(row, arguments, dtype)):
-                slack = 4 * np.max([abs(other[at] - exact[at]) for other in near], 0)
-                if at and row.name in SATURATING:
-                    slack += nudge * np.max(abs(exact[at]), initial=1)
-                if at and not np.all(abs(exact[0]) < np.finfo(dtype).max):
-                    break  # The value itself is out of range.
-                loud = (
-                    row.name in SUMS_OF_PRODUCTS and name in NEAR_THE_LIMIT and dtype != np.float16
-                )
-                check_close(found, exact[at], slack, dtype, f"{name}, {at}, {arguments}", loud)
+def test_values_and_gradients_are_those_of_float64(row, dtype):
+    nudge = ROUNDINGS * float(np.finfo(np.float32).eps)
 
-    examples(row, check)
+    def check(arguments, pattern):
+        if not (exact := in_domain(row, arguments)):
+            return
+
+        @cache
+        def near():
+            return [results(row, arguments, np.float64, seed, nudge) for seed in range(6)]
+
+        def slack(at):
+            moved = 4 * np.max([abs(other[at] - exact[at]) for other in near()], 0)
+            if at and row.name in SATURATING:
+                moved += nudge * np.max(abs(exact[at]), initial=1)
+            return moved
+
+        loud = row.name in SUMS_OF_PRODUCTS and pattern in NEAR_THE_LIMIT and dtype != np.float16
+        in_range = np.all(abs(exact[0]) < np.finfo(dtype).max)  # If not, no gradient is defined.
+        for found in results_both_ways(row, arguments, dtype):
+            for at in range(len(found) if in_range else 1):
+                where = pattern, at, arguments
+                check_close(found[at], exact[at], partial(slack, at), dtype, where, loud)
+
+    in_every_pattern(row, dtype, check)
 
 
 @every_row
 @pytest.mark.skipif(np.finfo(np.longdouble).maxexp < 2**14, reason="needs a wider float")
-def test_float64_has_the_range_of_a_wider_float(row, size):
+def test_float64_has_the_range_of_a_wider_float(row):
     def exactly(arguments):
         wide = [x.astype(np.longdouble) if is_float(x) else x for x in arguments]
         return np.asarray(row.expected(*wide), np.longdouble)
 
-    def check(drawn):
-        size(True)
-        for name, change in patterns(np.float64).items():
-            arguments = changed(drawn, change, np.float64)
-            if not (found := in_domain(row, arguments)):
-                continue
-            if row.name == "binary_cross_entropy" and np.min(arguments[0]) < np.exp(-100):
-                continue  # By its definition its logarithm stops at -100.
-            exact = exactly(arguments)
-            near = [exactly(nudged(arguments, seed, 1e-13)) for seed in range(6)]
-            slack = 4 * np.max(abs(near - exact), 0)
-            loud = row.name in SUMS_OF_PRODUCTS | LOSSES and name in NEAR_THE_LIMIT
-            check_close(found[0], exact, slack, np.float64, f"{name}, {arguments}", loud)
+    def check(arguments, pattern):
+        if not in_domain(row, arguments):
+            return
+        if row.name == "binary_cross_entropy" and np.min(arguments[0]) < np.exp(-100):
+            return  # By its definition its logarithm stops at -100.
+        exact = exactly(arguments)
 
-    examples(row, check)
+        def slack():
+            near = [exactly(nudged(arguments, seed, 1e-13)) for seed in range(6)]
+            return 4 * np.max(abs(near - exact), 0)
+
+        loud = row.name in SUMS_OF_PRODUCTS | LOSSES and pattern in NEAR_THE_LIMIT
+        for found in results_both_ways(row, arguments, np.float64):
+            check_close(found[0], exact, slack, np.float64, (pattern, arguments), loud)
+
+    in_every_pattern(row, np.float64, check)
 
 
 @every_row
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-def test_an_infinity_gives_the_limit_where_there_is_one(row, dtype, size):
-    def check(drawn):
-        places = [at for at, x in enumerate(drawn) if is_float(x) and x.size]
-        for at, sign in [(at, sign) for at in places for sign in (1, -1)]:
+def test_an_infinity_gives_the_limit_where_there_is_one(row, dtype):
+    def check(drawn, at, sign):
+        def with_value(value):
+            arguments = changed(drawn, lambda x, rng: x + rng.uniform(0.01, 0.04, x.shape), dtype)
+            arguments[at].flat[0] = sign * value
+            return arguments
 
-            def with_value(value, at=at):
-                arguments = changed(
-                    drawn, lambda x, rng: x + rng.uniform(0.01, 0.04, x.shape), dtype
-                )
-                arguments[at].flat[0] = value
-                return arguments
-
-            size(False)
-            far, farther = (in_domain(row, with_value(sign * value)) for value in (1e100, 1e150))
-            if not (far and farther and in_domain(row, with_value(sign * np.inf))):
-                continue
-            size(True)
-            found = results(row, with_value(sign * np.inf), dtype)
+        far, farther = (in_domain(row, with_value(value)) for value in (1e100, 1e150))
+        arguments = with_value(np.inf)
+        if not (far and farther and in_domain(row, arguments)):
+            return
+        for found in results_both_ways(row, arguments, dtype):
             for result, (value, first, second) in enumerate(zip(found, far, farther, strict=True)):
                 settled = abs(first - second) <= 1e-9 * abs(second) + 1e-40
                 limit = np.where(settled, second, np.nan)
-                where = f"result {result} of {with_value(sign * np.inf)}"
                 loud = row.name in INDETERMINATE or (result and not np.isfinite(found[0]).all())
-                check_close(value, limit, 1e-3 * (1 + abs(limit)), dtype, where, loud)
+                slack = partial(np.multiply, 1e-3, 1 + abs(limit))
+                check_close(value, limit, slack, dtype, (result, arguments), loud)
 
-    examples(row, check)
+    def in_every_place(drawn):
+        for at, x in enumerate(drawn):
+            if is_float(x) and x.size:
+                check(drawn, at, 1)
+                check(drawn, at, -1)
+
+    examples(row, in_every_place)
