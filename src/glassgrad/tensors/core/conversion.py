@@ -39,11 +39,11 @@ def to_array(data: Any, dtype: Any = None) -> Array:
             "Expected a tensor but got a list of tensors. Join them with gg.stack. If they come "
             "from a data set, make it return a tensor or an array in place of each list of numbers."
         )
+    if first is not None and isinstance(leaf := _first_leaf(first), Variable) and leaf._data.ndim:
+        data = _with_numbers(data)
     try:
         array = new_array(data)
-    except ValueError:  # Its items have several shapes.
-        array = new_array(data := _with_numbers(data))
-    if first is not None and isinstance(leaf := _first_leaf(data), Variable) and leaf._data.ndim:
+    except ValueError:  # Its items have several shapes, and a later one may be such a tensor.
         array = new_array(_with_numbers(data))
     if array.dtype.kind not in RANK:
         raise TypeError(f"A tensor holds booleans, integers or floats, not {array.dtype}.")
