@@ -44,7 +44,7 @@ def to_array(data: Any, dtype: Any = None) -> Array:
     try:
         array = new_array(data)
     except ValueError:  # Its items have several shapes, and a later one may be such a tensor.
-        array = new_array(_with_numbers(data))
+        array = new_array(data := _with_numbers(data))
     if array.dtype.kind not in RANK:
         raise TypeError(f"A tensor holds booleans, integers or floats, not {array.dtype}.")
     if dtype is None:
