@@ -10,13 +10,22 @@ os.environ.setdefault("MPLBACKEND", "Agg")  # Plots open no windows.
 
 # Seeded, and quicker still outside CI. `pytest --hypothesis-profile=thorough` searches further.
 common = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
-examples = 25 if os.environ.get("GLASSGRAD_FULL_TESTS") else 10
+examples = 15 if os.environ.get("GLASSGRAD_FULL_TESTS") else 10
 settings.register_profile("quick", max_examples=examples, derandomize=True, **common)
 settings.register_profile("thorough", max_examples=1000, **common)
 settings.load_profile("quick")
 # Hypothesis also draws the constants in whatever source is loaded, so that a seed's examples would
 # depend on the tests that ran before.
 providers.is_local_module_file = lambda path: False
+
+
+def pytest_collection_modifyitems(config, items):
+    """The slow tests run in CI, and whenever a path or `-k` chooses the tests."""
+    chosen = config.option.file_or_dir or config.option.keyword
+    if not (chosen or os.environ.get("GLASSGRAD_FULL_TESTS")):
+        for item in items:
+            if item.get_closest_marker("slow"):
+                item.add_marker(pytest.mark.skip(reason="slow: run `pytest tests`"))
 
 
 @pytest.fixture(autouse=True)

@@ -29,6 +29,7 @@ def no_collector():
 
 
 @pytest.mark.usefixtures("no_collector")
+@pytest.mark.slow
 def test_a_million_additions_differentiate_and_are_freed_without_recursion():
     x = leaf(0.0)
     y = chain(x, 1_000_000)

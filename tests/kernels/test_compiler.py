@@ -69,6 +69,7 @@ def zeroed(data):
     return data[: len(data) // 3] + bytes(512) + data[len(data) // 3 + 512 :]
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_compiled_again_once(tmp_path):
     def run():
         out, errors = finish(start("-c", RELU, NUMBA_CACHE_DIR=tmp_path))

@@ -21,6 +21,7 @@ NO_KERNEL = {"sign", "floor", "ceil", "round", "trunc", "median along a dimensio
 
 
 @pytest.mark.parametrize("row", TABLE, ids=lambda row: row.name)
+@pytest.mark.slow
 def test_kernels_follow_the_definitions(both_ways, row):
     @settings(max_examples=max(8, settings.default.max_examples // 3))
     @given(row.arguments)

@@ -69,6 +69,7 @@ LONG = {
 
 @pytest.mark.parametrize("name", LONG)
 @pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.slow
 def test_more_elements_than_float16_can_count(name, dtype):
     values = np.random.default_rng(0).integers(-80, 81, (70_000, 2)) / 8
     results = []

@@ -18,6 +18,8 @@ from glassgrad.kernels import dispatch
 from tests.table import TABLE
 from tests.table.row import as_tensors
 
+pytestmark = pytest.mark.slow
+
 HAS_KERNELS = bool(find_spec("numba"))
 ROUNDINGS = 64
 NEAR_THE_LIMIT = "huge", "squares overflow", "tiny"

@@ -12,6 +12,7 @@ from tests.replay.replays import assert_close, recorded
 
 @pytest.mark.parametrize("number", range(6))
 @pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.slow
 def test_random_networks_get_the_same_gradients(number, threads, monkeypatch, request):
     before = gg.get_num_threads()
     request.addfinalizer(lambda: gg.set_num_threads(before))

@@ -633,6 +633,7 @@ def test_what_cannot_be_compiled_is_refused(given):
 @pytest.mark.parametrize(
     "name", ["mlp", "convnet", "strided", "unet", "gpt", "lstm", "cell", "pinn"]
 )
+@pytest.mark.slow
 def test_the_benchmarked_networks_get_the_same_gradients(name, counts):
     work = cases.workloads.draw(name, 0)
     x, labels = map(

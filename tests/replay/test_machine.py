@@ -7,6 +7,7 @@ import warnings
 from unittest import mock
 
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
@@ -221,6 +222,7 @@ class Programs(RuleBasedStateMachine):
         globals().update(SCALE=1.0)
 
 
+@pytest.mark.slow
 def test_a_compiled_step_does_what_the_plain_one_does_whatever_changes():
     options = settings(max_examples=settings.default.max_examples // 2, stateful_step_count=10)
     with counting() as counts, mock.patch.object(compiled, "PRICE", 0), warnings.catch_warnings():

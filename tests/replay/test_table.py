@@ -19,6 +19,7 @@ def _like(x):
 
 
 @pytest.mark.parametrize("row", TABLE, ids=lambda row: row.name)
+@pytest.mark.slow
 def test_each_op_replays(row, monkeypatch):
     call = row.call
     monkeypatch.setattr(bands, "LEAST_BYTES", 0)

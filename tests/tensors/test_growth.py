@@ -103,6 +103,7 @@ def picked_logs(rows):
         lambda rows: pieces(rows, create_graph=True),
     ],
 )
+@pytest.mark.slow
 def test_a_loop_over_the_parts_is_linear(program):
     for rows in 30, 150:
         program(rows)

@@ -47,6 +47,7 @@ def test_the_error_gives_the_shrunk_input_the_element_and_both_values():
         ("cube has none", "Wrong second derivative"),
     ],
 )
+@pytest.mark.slow
 def test_the_error_names_the_pattern(name, pattern):
     bug = next(bug for bug in BUGS if bug.name == name)
     assert pattern in str(failure(bug.check, max_examples=100))

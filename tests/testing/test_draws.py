@@ -56,6 +56,7 @@ def test_a_forgotten_mask_is_caught_and_the_test_to_paste_has_its_draws():
 @pytest.mark.parametrize(
     "check", [lambda fn: check_gradients(fn, **UNSHRUNK), lambda fn: gradcheck(fn, np.ones(2))]
 )
+@pytest.mark.slow
 def test_stochastic_depth_is_checked_both_ways(coin, check):
     assert check(stochastic_depth(coin, True)).right
     with pytest.raises(GradientError, match="Wrong gradient"):

@@ -54,6 +54,7 @@ def graph(rows_and_examples, seed):
 
 
 @pytest.mark.parametrize("rows", GROUPS, ids=lambda rows: rows[0].name)
+@pytest.mark.slow
 def test_a_random_graph_has_the_right_derivatives(rows):
     drawn = st.tuples(*[st.tuples(st.just(row), row.arguments) for row in rows])
     graphs = st.builds(graph, drawn.flatmap(st.permutations), st.integers(0, 2**16))

@@ -13,6 +13,7 @@ def title(specimen):
 
 
 @pytest.mark.parametrize("bug", BUGS, ids=title)
+@pytest.mark.slow
 def test_a_planted_bug_is_caught(bug):
     with pytest.raises(GradientError, match=r"^(Wrong|Fault)"):
         bug.check(seed=0, max_examples=100, **UNSHRUNK)

@@ -64,6 +64,7 @@ def test_a_batch_becomes_what_each_of_its_images_does(recipe, channels, order):
 
 
 @every_recipe
+@pytest.mark.slow
 def test_gradients_pass_through(recipe):
     x = gg.tensor(np.moveaxis(PIXELS[0], -1, 0) / 255, requires_grad=True)
     assert recipe(T)(x).allclose(recipe(T)(x.detach()))
