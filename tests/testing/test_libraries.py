@@ -74,6 +74,8 @@ def test_pytorchs_constants_are_in_the_test_to_paste(torch):
         (lambda x, k: x.detach() * x * k, [np.ones(1), k]),
     ):
         assert fails_again(failure(gradcheck, *given, library="torch"))
+    given = np.ones(1), k.to_sparse()
+    assert "sparse_coo" in failure(gradcheck, lambda x, k: x.detach() * x, given)
 
 
 def test_a_pytorch_module_is_checked_with_its_parameters_and_left_as_it_was(torch):

@@ -8,6 +8,7 @@ import math
 import re
 import sys
 import textwrap
+from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -28,10 +29,10 @@ def source(value: Any, most: int = sys.maxsize) -> str:
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{key!r}: {source(item, most)}' for key, item in value.items())}}}"
-    if library := from_library(value)[1]:
-        if library == "jax":
-            return source(np.asarray(value), most)
-        return f"torch.tensor({source(value.numpy(force=True), most)})"
+    with suppress(TypeError):  # NumPy cannot hold a sparse tensor, or JAX's random key.
+        if (foreign := from_library(value))[1]:
+            text = source(np.asarray(foreign[0]), most)
+            return f"torch.tensor({text})" if foreign[1] == "torch" else text
     if not isinstance(value, Tensor | np.ndarray):
         return repr(value)
     array = array_of(value)
