@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from glassgrad.geometry import Array
+from glassgrad.tensors import Tensor
 from glassgrad.testing.arguments import array_of, leaves
 from glassgrad.testing.blame import fails, nudged
 from glassgrad.testing.cases import Case
@@ -80,7 +81,7 @@ def _repeats(array: Any) -> bool:
 def _circumstances(case: Case, order: int) -> Iterator[str]:
     if case.transposed:
         yield "only when the upstream gradient is transposed in memory"
-    arrays = [array_of(leaf) for _, leaf in leaves(case.values) if hasattr(leaf, "shape")]
+    arrays = [array_of(x) for _, x in leaves(case.values) if isinstance(x, Tensor | np.ndarray)]
     if not all(array.flags.c_contiguous for array in arrays) and _passes(
         case, order, lambda array: np.array(array, order="C")
     ):
