@@ -90,6 +90,7 @@ def test_a_folder_becomes_a_classifier_for_a_later_run(run, tmp_path, options):
 
 
 @pytest.mark.usefixtures("photos")
+@pytest.mark.slow
 def test_the_classifier_counts_classes_keeps_a_model_and_gets_past_a_bad_file(run, tmp_path):
     train = "classify_folder.py", "train", "photos", "--size=16", "--epochs=1"
     assert "20 rosé" in run(*train)
@@ -132,6 +133,7 @@ LESSONS = {
 
 
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("lessons/[0-9]*.py")), ids=lambda p: p.stem)
+@pytest.mark.slow
 def test_a_lesson_prints_its_result_and_saves_a_picture(run, tmp_path, script):
     if "pytorch" in script.stem:
         pytest.importorskip("torch")

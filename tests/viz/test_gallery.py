@@ -1,11 +1,13 @@
 import runpy
 from pathlib import Path
 
+import pytest
 from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_one_script_redraws_every_file_of_the_gallery(tmp_path):
     pyplot.switch_backend("agg")
     runpy.run_path(str(ROOT / "scripts" / "gallery.py"))["main"](tmp_path)
